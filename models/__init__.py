@@ -1,0 +1,1 @@
+"""Ready-made models, one file each, written on the public interface."""

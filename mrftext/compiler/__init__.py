@@ -1,0 +1,1 @@
+"""From a declared energy to a posterior: analyse, lower, plan."""

@@ -1,0 +1,1 @@
+"""The declaration layer: fields, stencils, cliques, derived nodes and their algebra."""

@@ -1,0 +1,1 @@
+"""Solvers for lowered problems, and their results."""

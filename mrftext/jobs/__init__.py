@@ -1,0 +1,1 @@
+"""Restoration jobs on arrays, and the loader of model files."""

@@ -1,0 +1,1 @@
+"""Benchmarks: the product and its peers, timed in one run."""

@@ -1,0 +1,26 @@
+"""Run every benchmark, or the named ones: python -m benchmarks [NAME...] [--data FOLDER].
+
+Each is a module here with a function `run(data)`; `data` is the folder of public data, or None.
+"""
+
+import argparse
+import importlib
+import os
+import platform
+from pathlib import Path
+
+import jax
+
+NAMES = ["quadratic_map", "patch_search", "books"]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
+    parser.add_argument("--data", type=Path, help="the folder that holds books/ and binarization/")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(NAMES):
+        parser.error(f"no benchmark named {', '.join(unknown)}")
+    device = jax.devices()[0].device_kind
+    print(f"jax {jax.__version__}, Python {platform.python_version()}, {device}, {os.cpu_count()} cores")
+    for name in arguments.names or NAMES:
+        importlib.import_module(f"benchmarks.{name}").run(arguments.data)

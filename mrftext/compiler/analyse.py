@@ -1,0 +1,104 @@
+"""The first pass: the polynomial degree of each term, proved from its jaxpr.
+
+A degree is an upper bound. Whatever is not known to be polynomial is `GENERAL`, so a mistake here can cost
+speed but not correctness.
+"""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
+
+from ..energy.stencils import Stencil
+from ..energy.terms import Term, Whole
+
+GENERAL = math.inf
+
+# Linear in all their operands together. Indices and predicates are integers, whose degree is 0 or GENERAL.
+_LINEAR = frozenset(
+    """add add_any sub neg copy name device_put sharding_constraint optimization_barrier real imag conj complex
+    broadcast_in_dim reshape squeeze transpose rev slice concatenate stack unstack split tile pad
+    reduce_sum cumsum reduce_window_sum fft select_n gather dynamic_slice dynamic_update_slice scatter
+    scatter-add scatter-sub""".split()  # noqa: SIM905
+)
+_PRODUCTS = frozenset({"mul", "dot_general", "conv_general_dilated"})
+# Calls with custom derivatives are missing on purpose: the derivative need not belong to the value.
+_CALLS = frozenset({"jit", "pjit", "closed_call", "remat2", "checkpoint"})
+
+
+class _Value(NamedTuple):
+    degree: float
+    literal: float | None = None  # kept for the exponent in `x ** 2.0`
+
+
+def degree(function: Callable[..., Any], variables: Any, *constants: Any) -> float:
+    """The total degree of `function(variables, *constants)` in `variables`. Only their shapes are used."""
+    jaxpr = jax.make_jaxpr(function)(variables, *constants).jaxpr
+    count = len(jax.tree.leaves(variables))
+    inputs = [_Value(1 if n < count else 0) for n in range(len(jaxpr.invars))]
+    return max((value.degree for value in _propagate(jaxpr, inputs)), default=0)
+
+
+def term_degree(term: Term, names: Collection[str]) -> float:
+    """The total degree of a term, whose derived nodes are held, in the fields `names`."""
+    others = {name: field.default() for name, field in term.fields.items() if name not in names}
+    term = term.given(others)
+    if isinstance(term.support, Stencil):
+        degrees = []
+        for family in term.families():
+            knowns = [jax.ShapeDtypeStruct(known.shape[:-2], known.dtype) for known in family.knowns()]
+            degrees.append(degree(family.local, jnp.zeros(len(family.slots)), knowns))
+        return max(degrees, default=0)
+    found = degree(term.output, {name: field.default() for name, field in term.fields.items()})
+    return 2 * found if term.support is Whole.RESIDUAL else found
+
+
+def _propagate(jaxpr: Any, inputs: Sequence[_Value]) -> list[_Value]:
+    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+    values = dict(zip(jaxpr.invars[len(jaxpr.invars) - len(inputs) :], inputs, strict=True))
+
+    def read(atom: Any) -> _Value:
+        if isinstance(atom, core.Literal):
+            return _Value(0, None if np.ndim(atom.val) or np.iscomplexobj(atom.val) else float(atom.val))
+        return values.get(atom, _Value(0))
+
+    for equation in jaxpr.eqns:
+        operands = [read(atom) for atom in equation.invars]
+        name = equation.primitive.name
+        if name in _CALLS:
+            results = _propagate(equation.params.get("jaxpr") or equation.params["call_jaxpr"], operands)
+        elif name == "cond":
+            branches = [_propagate(branch, operands[1:]) for branch in equation.params["branches"]]
+            results = [
+                _Value(max(value.degree for value in (operands[0], *each)))
+                for each in zip(*branches, strict=True)
+            ]
+        else:
+            results = [_result(equation, operands)] * len(equation.outvars)
+        values.update(zip(equation.outvars, results, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _result(equation: Any, operands: Sequence[_Value]) -> _Value:
+    name, degrees = equation.primitive.name, [operand.degree for operand in operands]
+    if name == "convert_element_type":
+        dtype = equation.params["new_dtype"]
+        if jnp.issubdtype(dtype, jnp.inexact) and dtype.itemsize >= 4:
+            return operands[0]
+    if not any(degrees):
+        # What is read from a mutable reference may have been written from a variable.
+        return _Value(GENERAL if equation.effects else 0)
+    if name in _LINEAR:
+        return _Value(max(degrees))
+    if name in _PRODUCTS:
+        return _Value(sum(degrees))
+    if name == "div" and degrees[1] == 0:
+        return _Value(degrees[0])
+    power = {"square": 2, "integer_pow": equation.params.get("y"), "pow": operands[-1].literal}.get(name)
+    if power is not None and power >= 1 and float(power).is_integer():
+        return _Value(degrees[0] * power)
+    return _Value(GENERAL)

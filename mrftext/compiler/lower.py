@@ -1,0 +1,15 @@
+"""The second pass: from terms to the problems that solvers take."""
+
+import functools
+from collections.abc import Sequence
+
+from ..energy.algebra import total
+from ..energy.fields import Real
+from ..energy.terms import Term
+from ..inference.problems import RealProblem
+from .curvature import curvature
+
+
+def lower_real(terms: Sequence[Term], fields: dict[str, Real]) -> RealProblem:
+    """The problem in `fields`, for terms in which nothing else is unknown."""
+    return RealProblem(fields, functools.partial(total, terms), functools.partial(curvature, terms))

@@ -1,0 +1,134 @@
+"""Running a plan for the MAP estimate: refresh, solve, repeat; and the derivative of the result."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+
+from ..energy.algebra import Energy, Nodes, total
+from ..energy.fields import Values, float_dtype
+from ..energy.terms import Term
+from ..inference.estimate import Budget, Estimate, Status
+from ..inference.implicit import minimiser_tangent
+from ..inference.problems import norm
+from .plan import Plan, plan
+
+REFRESHES = 200
+"""The most refreshes when the caller gives no number."""
+SETTLED = 1e-5
+"""The relative change of the estimate at which refreshing stops."""
+JITTER = 1e-2
+"""A relative change below which it also stops once the change no longer shrinks, as with discrete nodes."""
+
+
+class _Inputs(NamedTuple):
+    """What a refresh starts from: an estimate, the nodes of the refresh before, and whether there was none."""
+
+    values: Values
+    earlier: Nodes | None = None
+    first: Any = True
+
+    def hold(self, energy: Energy) -> tuple[list[Term], Nodes]:
+        nodes = energy.refresh(self.values, self.earlier, self.first)
+        return energy.hold(nodes, self.earlier, self.first), nodes
+
+
+class _Loop(NamedTuple):
+    count: Any
+    estimate: Estimate
+    nodes: Nodes
+    inputs: _Inputs
+    change: jax.Array
+    least: jax.Array
+    idle: Any
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def minimise(energy: Energy, init: Values | None, budget: Budget, refreshes: Any, method: str) -> Estimate:
+    """The MAP estimate; see `Posterior.map`."""
+    chosen = plan(energy)
+    minimiser = chosen.minimiser(method)
+    fixed, init, budget = jax.lax.stop_gradient((energy, init, budget))
+    start = {n: f.project(init[n]) if init and n in init else f.default() for n, f in energy.fields.items()}
+    if energy.rules:
+        estimate, inputs = _refresh_loop(chosen, minimiser, fixed, start, budget, refreshes)
+    else:
+        estimate, inputs = (
+            minimiser(chosen.lower(list(fixed.terms)), start if init else None, budget),
+            _Inputs(start),
+        )
+    leaves, structure = jax.tree.flatten(energy)
+    values, value = _differentiable(chosen, structure, leaves, estimate, inputs)
+    return dataclasses.replace(estimate, values=values, energy=value)
+
+
+def _refresh_loop(
+    chosen: Plan, minimiser: Any, energy: Energy, start: Values, budget: Budget, refreshes: Any
+) -> tuple[Estimate, _Inputs]:
+    def settled(loop: _Loop) -> jax.Array:
+        return (loop.change <= SETTLED) | ((loop.idle >= 3) & (loop.change <= JITTER))
+
+    def unfinished(loop: _Loop) -> jax.Array:
+        wanted = (
+            loop.count < refreshes if refreshes is not None else (loop.count < REFRESHES) & ~settled(loop)
+        )
+        return wanted & (loop.estimate.status < Status.UNBOUNDED)
+
+    def advance(loop: _Loop) -> _Loop:
+        inputs = _Inputs(loop.estimate.values, loop.nodes, loop.count == 0)
+        terms, nodes = inputs.hold(energy)
+        estimate = minimiser(chosen.lower(terms), inputs.values, budget)
+        before, after = jax.tree.map(lambda v: v.astype(float_dtype()), (inputs.values, estimate.values))
+        moved = norm(jax.tree.map(jnp.subtract, after, before))
+        change = jnp.where(moved > 0, moved / jnp.maximum(norm(after), norm(before)), 0)
+        idle = jnp.where(change < loop.least, 0, loop.idle + 1)
+        return _Loop(loop.count + 1, estimate, nodes, inputs, change, jnp.minimum(change, loop.least), idle)
+
+    # The first refresh runs inside the loop too, so that the nodes' functions are compiled once.
+    nodes = jax.tree.map(jnp.zeros_like, jax.eval_shape(energy.refresh, start))
+    far = jnp.array(jnp.inf, float_dtype())
+    first = _Loop(
+        0, Estimate.of(start, far, far, Status.CONVERGED), nodes, _Inputs(start, nodes, True), far, far, 0
+    )
+    loop = jax.lax.while_loop(unfinished, advance, first)
+    last = loop.estimate
+    if refreshes is None:
+        status = jnp.maximum(last.status, jnp.where(settled(loop), Status.CONVERGED, Status.UNSETTLED))
+        last = Estimate.of(last.values, last.energy, last.residual, status, last.certified)
+    return last, loop.inputs
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _differentiable(
+    chosen: Plan, structure: Any, leaves: list[Any], estimate: Estimate, inputs: _Inputs
+) -> tuple[Values, jax.Array]:
+    """The estimate's values and energy, as functions of the energy's leaves."""
+    return estimate.values, estimate.energy
+
+
+@functools.partial(_differentiable.defjvp, symbolic_zeros=True)
+def _derivative(chosen: Plan, structure: Any, primals: Any, tangents: Any) -> Any:
+    leaves, estimate, inputs = primals
+    directions = {
+        n: tangent for n, tangent in enumerate(tangents[0]) if not isinstance(tangent, SymbolicZero)
+    }
+    moving = {n: leaves[n] for n in directions}
+
+    def terms(moved: dict[int, Any]) -> list[Term]:
+        return inputs.hold(
+            jax.tree.unflatten(structure, [moved.get(n, leaf) for n, leaf in enumerate(leaves)])
+        )[0]
+
+    def energy(x: Values, moved: dict[int, Any]) -> jax.Array:
+        return total(terms(moved), x)
+
+    # Calling it again lets a second derivative see that the estimate moves.
+    values, value = _differentiable(chosen, structure, leaves, estimate, inputs)
+    at = dataclasses.replace(estimate, values=values)
+    moves = minimiser_tangent(chosen.lower(terms(moving)), energy, at, moving, directions)
+    # At a minimum the energy does not feel the estimate's own movement.
+    _, rise = jax.jvp(functools.partial(energy, values), (moving,), (directions,))
+    return (values, value), (moves, rise * jnp.where(estimate.converged, 1, jnp.nan))

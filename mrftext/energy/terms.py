@@ -1,0 +1,149 @@
+"""Terms: the summands of an energy, and how each is evaluated."""
+
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from .calls import Call, PerClique, static_field
+from .fields import Field, Values, float_dtype
+from .stencils import Offset, Placement, Stencil
+
+Slot = tuple[str, Offset]
+"""One unknown of a clique: a field's name and the offset at which it is read."""
+
+
+class Whole(enum.Enum):
+    """What a function of whole grids returns."""
+
+    ENERGY = "factor"
+    RESIDUAL = "least squares"
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Term:
+    """`scale` times a sum of cliques, or times one function of whole grids.
+
+    Terms are evaluated once their derived nodes have been replaced by arrays.
+    """
+
+    call: Call
+    support: Stencil | Whole = static_field()
+    scale: Any
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return {grid.name: grid for grid in self.call.inputs() if isinstance(grid, Field)}
+
+    def given(self, values: Values) -> "Term":
+        """The same term with the fields named in `values` known."""
+        call = self.call.map_inputs(lambda g: values.get(g.name, g) if isinstance(g, Field) else g)
+        return Term(call, self.support, self.scale)
+
+    def output(self, values: Values) -> jax.Array:
+        """What the function of whole grids returns: an energy or a residual, not yet scaled."""
+        return jnp.asarray(self.call.apply(*self.given(values).call.grids), float_dtype())
+
+    def families(self) -> Iterator["Family"]:
+        """The cliques of this term, one family for each shape that fits on the grid."""
+        assert isinstance(self.support, Stencil)
+        grid = next(grid.shape[:2] for grid in self.call.inputs() if grid.shape)
+        for index, shape in enumerate(self.support.shapes):
+            placement = Placement.of(shape, grid)
+            if min(placement.count) > 0:
+                yield Family(
+                    self, placement, grid, tuple(reads(self.call, self.support, index, placement.offsets))
+                )
+
+    def energy(self, values: Values) -> jax.Array:
+        if self.support is Whole.ENERGY:
+            return self.scale * self.output(values)
+        if self.support is Whole.RESIDUAL:
+            return self.scale * 0.5 * jnp.sum(jnp.square(self.output(values)))
+        sums = (family.each(family.local, family.unknowns(values)).sum() for family in self.families())
+        return sum(sums, jnp.zeros((), float_dtype()))
+
+
+@dataclass(frozen=True)
+class Read:
+    """One argument of a clique's function: `grid` at `offsets`, arranged in `layout`."""
+
+    grid: Any
+    offsets: Sequence[Offset]
+    layout: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.layout, *self.grid.shape[2:])
+
+
+def reads(call: Call, stencil: Stencil, index: int, offsets: Sequence[Offset]) -> Iterator[Read]:
+    """The arguments that the function gets for the stencil's shape number `index`."""
+    layout = (len(offsets),) if stencil.layout == (-1,) else stencil.layout
+    for grid in call.grids:
+        yield (
+            Read(grid.grids[index], offsets[:1], ())
+            if isinstance(grid, PerClique)
+            else Read(grid, offsets, layout)
+        )
+
+
+@dataclass(frozen=True)
+class Family:
+    """All the cliques of one shape in one term.
+
+    Arrays with a value for each clique keep the cliques on their last two axes, so that the work on
+    them is elementwise along rows.
+    """
+
+    term: Term
+    placement: Placement
+    grid: tuple[int, int]
+    reads: tuple[Read, ...]
+
+    @property
+    def slots(self) -> list[Slot]:
+        """The unknowns of one clique, each once."""
+        unknown = (read for read in self.reads if isinstance(read.grid, Field))
+        return list(dict.fromkeys((read.grid.name, offset) for read in unknown for offset in read.offsets))
+
+    def unknowns(self, values: Values) -> jax.Array:
+        """The slots' values in every clique: `(slots, *count)`."""
+        planes = [
+            self.placement.read(values[name], offset).astype(float_dtype()) for name, offset in self.slots
+        ]
+        return jnp.stack(planes) if planes else jnp.zeros((0, *self.placement.count))
+
+    def knowns(self) -> list[jax.Array]:
+        """The known arguments of every clique, each `(*shape, *count)`. Single numbers are left out."""
+        stacks = []
+        for read in self.reads:
+            if not isinstance(read.grid, Field) and read.grid.shape:
+                planes = [self.placement.read(read.grid, offset) for offset in read.offsets]
+                stacks.append(jnp.stack(planes).reshape(*read.shape, *self.placement.count))
+        return stacks
+
+    def local(self, unknowns: jax.Array, knowns: Sequence[jax.Array]) -> jax.Array:
+        """The energy of one clique, from its `(slots,)` unknowns and its known arguments."""
+        slots, remaining, arguments = self.slots, iter(knowns), []
+        for read in self.reads:
+            if isinstance(read.grid, Field):
+                where = [slots.index((read.grid.name, offset)) for offset in read.offsets]
+                in_a_row = where == list(range(where[0], where[-1] + 1))
+                values = unknowns[where[0] : where[-1] + 1] if in_a_row else unknowns[jnp.array(where)]
+                arguments.append(values.reshape(read.shape).astype(read.grid.dtype))
+            else:
+                arguments.append(
+                    next(remaining) if read.grid.shape else jnp.broadcast_to(read.grid, read.shape)
+                )
+        return self.term.scale * jnp.asarray(self.term.call.apply(*arguments), float_dtype())
+
+    def each(self, function: Callable[..., Any], unknowns: jax.Array) -> Any:
+        """`function(unknowns, knowns)` of one clique, mapped over all. The results end in `count`."""
+        for _ in range(2):
+            function = jax.vmap(function, in_axes=-1, out_axes=-1)
+        return function(unknowns, self.knowns())

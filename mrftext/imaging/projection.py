@@ -1,0 +1,188 @@
+"""Applying the camera's `W` without building it.
+
+The Gaussian is separable, so every path is a pair of small matrix products on windows of the image. XLA
+runs those several times faster than convolutions or gathers, and their transposes are as quick.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+ONE_WINDOW = 160
+"""Up to this many rows and columns, one window that holds the whole image is quickest."""
+TILE = 32
+"""Pixels of the image along the side of a tile, without rotation."""
+ROTATED_TILE = 4
+"""Frame pixels along the side of a tile, with rotation."""
+
+
+class Projection(NamedTuple):
+    """`W x = to_frames(gain * sums)`, in a layout that `from_frames` gives to other data too.
+
+    Attributes:
+        sums: the weighted sums of the image.
+        gain: one over the weight that falls inside the grid; 0 for masked pixels and for padding.
+    """
+
+    sums: jax.Array
+    gain: jax.Array
+    to_frames: Callable[[jax.Array], jax.Array] = jnp.asarray
+    from_frames: Callable[[jax.Array], jax.Array] = jnp.asarray
+
+
+class _Blur(NamedTuple):
+    """The PSF along one axis."""
+
+    psf: Any
+    radius: int
+
+    def weights(self, centres: jax.Array, positions: jax.Array) -> jax.Array:
+        """`(..., positions)` weights of the pixels at `positions`, for samples at `centres`."""
+        distance = positions - centres[..., None]
+        # Relative to the nearest pixel, so that a narrow PSF does not underflow.
+        nearest = jax.lax.stop_gradient(centres - jnp.round(centres))[..., None]
+        weights = jnp.exp((nearest**2 - distance**2) / (2 * self.psf**2))
+        # The far tail is cut before it turns subnormal, which would slow the products many times.
+        return jnp.where((jnp.abs(distance) <= self.radius + 0.5) & (weights > 1e-12), weights, 0)
+
+    def gain(self, centres: jax.Array, origins: jax.Array, size: int) -> jax.Array:
+        """One over the weight inside a grid of `size` pixels, for samples at `origins + centres`."""
+        positions = jnp.round(centres)[..., None] + jnp.arange(-self.radius - 1, self.radius + 2)
+        inside = (positions + origins[..., None] >= 0) & (positions + origins[..., None] < size)
+        return _inverse(jnp.sum(self.weights(centres, positions) * inside, axis=-1))
+
+
+def _inverse(total: jax.Array) -> jax.Array:
+    return jnp.where(total > 0, 1 / jnp.where(total > 0, total, 1), 0)
+
+
+def project(x: jax.Array, zoom: int, psf: Any, radius: int, shifts: Any, angles: Any) -> Projection:
+    """`W x` by the quickest path for this camera and size."""
+    blur, first = _Blur(psf, radius), jnp.asarray(shifts) + (zoom - 1) / 2
+    if angles is not None:
+        return _rotated(x, zoom, blur, first, jnp.asarray(angles))
+    return _whole(x, zoom, blur, first) if max(x.shape) <= ONE_WINDOW else _tiled(x, zoom, blur, first)
+
+
+def _separable(windows: jax.Array, down: jax.Array, across: jax.Array) -> jax.Array:
+    """`(t, n, s)` windows, `(K, i, t)` and `(K, j, s)` weights, to `(K, i * n, j)` sums."""
+    rows = down.reshape(-1, len(windows)) @ windows.reshape(len(windows), -1)
+    return rows.reshape(len(down), -1, windows.shape[-1]) @ across.swapaxes(1, 2)
+
+
+def _whole(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection:
+    """`first` is the centre of each frame's first pixel."""
+    down, across = (
+        blur.weights(first[:, axis, None] + zoom * jnp.arange(size // zoom), jnp.arange(size))
+        for axis, size in enumerate(x.shape)
+    )
+    gain = _inverse(down.sum(-1))[:, :, None] * _inverse(across.sum(-1))[:, None, :]
+    return Projection(_separable(x[:, None], down, across), gain)
+
+
+def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection:
+    """All frames share one lattice of samples, and so the same windows of the image.
+
+    Whole frame pixels of a shift only renumber the samples. They are applied to the data, which is
+    constant in a solve, and the rest of the shift goes into the weights.
+    """
+    whole = jnp.floor(first / zoom)
+    centres = first - zoom * whole  # in [0, zoom)
+    outside = math.ceil((blur.radius + 1) / zoom)  # samples beyond each border that can see the grid
+    overlap = 2 * blur.radius + 2
+    side = max(TILE // zoom, math.ceil(overlap / zoom))
+    span = zoom * side + overlap
+    tiles = [math.ceil((size // zoom + 2 * outside) / side) for size in x.shape]
+
+    before = zoom * outside + blur.radius + 1
+    padded = jnp.pad(
+        x, [(before, (n + 1) * zoom * side - before - s) for n, s in zip(tiles, x.shape, strict=True)]
+    )
+    blocks = padded.reshape(tiles[0] + 1, zoom * side, tiles[1] + 1, zoom * side)
+    blocks = jnp.concatenate([blocks[:, :, :-1], blocks[:, :, 1:, :overlap]], axis=3)
+    windows = jnp.concatenate([blocks[:-1], blocks[1:, :overlap]], axis=1).swapaxes(0, 1)
+
+    weights, gains, pixels, samples = [], [], [], []
+    for axis, size in enumerate(x.shape):
+        centre, count = centres[:, axis, None], size // zoom
+        positions = jnp.arange(span) - blur.radius - 1 - zoom * jnp.arange(side)[:, None]
+        weights.append(blur.weights(centre, positions))
+        lattice = jnp.arange(tiles[axis] * side) - outside
+        moved = whole[:, axis, None].astype(int)
+        exists = (lattice - moved >= 0) & (lattice - moved < count)
+        gains.append(blur.gain(centre, zoom * lattice, size) * exists)
+        pixels.append(lattice - moved)
+        samples.append(jnp.arange(count) + moved + outside)
+
+    def arrange(lattice: jax.Array) -> jax.Array:
+        return (
+            lattice.reshape(-1, tiles[0], side, tiles[1], side).swapaxes(1, 2).reshape(len(first), -1, side)
+        )
+
+    def to_frames(sums: jax.Array) -> jax.Array:
+        lattice = sums.reshape(-1, side, tiles[0], tiles[1] * side).swapaxes(1, 2)
+        return _select(lattice.reshape(len(first), tiles[0] * side, -1), *samples)
+
+    return Projection(
+        _separable(windows.reshape(span, -1, span), *weights),
+        arrange(gains[0][:, :, None] * gains[1][:, None, :]),
+        to_frames,
+        lambda frames: arrange(_select(frames, *pixels)),
+    )
+
+
+@jax.vmap
+def _select(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    """`image[rows][:, columns]` for runs of consecutive indices, 0 outside the image."""
+    sizes = (len(rows), len(columns))
+    padded = jnp.pad(image, [(size, size) for size in sizes])
+    starts = [jnp.maximum(run[0] + len(run), 0) for run in (rows, columns)]
+    return jax.lax.dynamic_slice(padded, starts, sizes)
+
+
+def _rotated(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, angles: jax.Array) -> Projection:
+    """Each small tile of each frame takes the window of the image that it lands on.
+
+    A round Gaussian is separable along the grid's axes whatever the rotation, but every sample has
+    weights of its own.
+    """
+    side, counts = ROTATED_TILE, [size // zoom for size in x.shape]
+    tiles = [math.ceil(count / side) for count in counts]
+    span = math.ceil(math.sqrt(2) * zoom * (side - 1)) + 2 * blur.radius + 3
+
+    def arrange(frames: jax.Array) -> jax.Array:
+        margins = [(0, n * side - count) for n, count in zip(tiles, counts, strict=True)]
+        padded = jnp.pad(frames, [(0, 0), *margins]).reshape(-1, tiles[0], side, tiles[1], side)
+        return padded.swapaxes(2, 3).reshape(len(frames), -1, side * side)
+
+    def to_frames(sums: jax.Array) -> jax.Array:
+        frames = sums.reshape(-1, *tiles, side, side).swapaxes(2, 3).reshape(len(sums), tiles[0] * side, -1)
+        return frames[:, : counts[0], : counts[1]]
+
+    corners = zoom * side * jnp.indices(tiles).reshape(2, -1)
+    within = zoom * jnp.indices((side, side)).reshape(2, -1)
+    size = jnp.array(x.shape)[:, None]
+    padded = jnp.pad(x, span)
+
+    @jax.checkpoint  # the weights are 2 * span numbers a sample: recomputing them beats storing them
+    def frame(pose: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        start, angle = pose
+        turn = jnp.array([[jnp.cos(angle), -jnp.sin(angle)], [jnp.sin(angle), jnp.cos(angle)]])
+        corner, inner = turn @ (corners + start[:, None] - (size - 1) / 2) + (size - 1) / 2, turn @ within
+        origin = jnp.floor(corner + inner.min(axis=1, keepdims=True)) - blur.radius - 1
+        origin = jnp.clip(jax.lax.stop_gradient(origin), -span, size)
+        positions = jnp.arange(span)
+        inside = (origin[..., None] + positions >= 0) & (origin[..., None] + positions < size[..., None])
+        down, across = (
+            blur.weights((corner - origin)[..., None] + inner[:, None], positions) * inside[:, :, None]
+        )
+        windows = jax.vmap(lambda at: jax.lax.dynamic_slice(padded, at, (span, span)), 1)(
+            origin.astype(int) + span
+        )
+        return jnp.sum((down @ windows) * across, axis=-1), _inverse(down.sum(-1)) * _inverse(across.sum(-1))
+
+    sums, gain = jax.vmap(frame)((first, angles))
+    return Projection(sums, gain * arrange(jnp.ones((1, *counts))), to_frames, arrange)

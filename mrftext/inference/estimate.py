@@ -1,0 +1,113 @@
+"""What a minimiser is asked for, what it returns, and how a failure is reported."""
+
+import enum
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..energy.fields import Values
+
+
+class SolveError(RuntimeError):
+    """Inference failed and there is no usable result."""
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """Inference stopped short. The result is usable, but it is not what was asked for."""
+
+
+class Status(enum.IntEnum):
+    """How a solve ended. A larger value is a worse end."""
+
+    CONVERGED = 0
+    OUT_OF_ITERATIONS = 1
+    STALLED = 2
+    UNSETTLED = 3
+    UNBOUNDED = 4
+    NOT_FINITE = 5
+
+
+_CAUSES = {
+    Status.OUT_OF_ITERATIONS: "The solver ran out of iterations (residual {residual:.1e}). The energy is probably "
+    "ill-conditioned or not smooth: strengthen the prior, or raise max_iterations or tol.",
+    Status.STALLED: "The solver can make no more progress (residual {residual:.1e}). Either tol is beyond the "
+    "floating-point precision, or the energy has kinks: raise tol, enable float64, or replace abs(d) with "
+    "sqrt(d**2 + 1e-4).",
+    Status.UNSETTLED: "The derived nodes did not settle: the estimate still moves between refreshes. Pass "
+    "refreshes= to say how many you want.",
+    Status.UNBOUNDED: "The energy is not bounded below, so it has no minimum. Look for a negative weight or a "
+    "linear term that nothing opposes; or give the field bounds.",
+    Status.NOT_FINITE: "The energy or its gradient is not finite. Look for NaN in the data, or for a log, sqrt or "
+    "division at zero: add a small constant, give the field bounds, or start elsewhere with init=.",
+}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Budget:
+    """The caller's limits on one solve. `None` leaves the choice to the solver."""
+
+    tol: Any = None
+    max_iterations: Any = None
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Estimate:
+    """The result of `Posterior.map`. `estimate["x"]` is the value of field `x`.
+
+    Attributes:
+        values: the value of every field.
+        energy: the energy there, with derived nodes as the last solve held them.
+        converged: whether the last solve reached its tolerance.
+        certified: whether the energy of that solve is proved to have no lower minimum.
+        residual: what the tolerance was compared with.
+        status: a `Status`, as an integer.
+    """
+
+    values: Values
+    energy: jax.Array
+    converged: jax.Array
+    certified: jax.Array
+    residual: jax.Array
+    status: jax.Array
+
+    @classmethod
+    def of(
+        cls, values: Values, energy: Any, residual: Any, status: Any, certified: Any = False
+    ) -> "Estimate":
+        status = jnp.asarray(status, jnp.int32)
+        converged = status == Status.CONVERGED
+        return cls(values, energy, converged, converged & certified, residual, status)
+
+    def __getitem__(self, name: str) -> jax.Array:
+        if name not in self.values:
+            raise KeyError(f"There is no field {name!r}; the fields are {list(self.values)}.")
+        return self.values[name]
+
+
+def first_status(*cases: tuple[Any, Status], otherwise: Status) -> jax.Array:
+    """The status of the first case whose condition holds."""
+    status = jnp.int32(otherwise)
+    for condition, value in reversed(cases):
+        status = jnp.where(condition, jnp.int32(value), status)
+    return status
+
+
+def report(estimate: Estimate, budget: Budget) -> None:
+    """Raise or warn about a solve that did not converge. Under `jit` and `vmap` only the result can tell."""
+    if (
+        isinstance(estimate.status, jax.core.Tracer)
+        or (status := Status(int(estimate.status))) is Status.CONVERGED
+    ):
+        return
+    cause = _CAUSES[status].format(residual=float(estimate.residual))
+    if status >= Status.UNBOUNDED:
+        raise SolveError(cause)
+    if isinstance(estimate.energy, jax.core.Tracer):
+        raise SolveError(f"Only a converged solve can be differentiated. {cause}")
+    if status is not Status.OUT_OF_ITERATIONS or budget.max_iterations is None:
+        warnings.warn(cause, ConvergenceWarning, stacklevel=3)

@@ -1,0 +1,45 @@
+"""The derivative of a minimiser with respect to the energy's parameters, by the implicit function theorem."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..energy.fields import Values
+from . import linear_cg
+from ._jaxopt import jaxopt
+from .estimate import Budget, Estimate
+from .problems import Curvature, RealProblem
+
+
+def minimiser_tangent(
+    problem: RealProblem,
+    energy: Callable[[Values, Any], jax.Array],
+    estimate: Estimate,
+    parameters: Any,
+    tangents: Any,
+) -> Values:
+    """How the minimiser of `energy(x, parameters)` moves along `tangents`.
+
+    Sites held by a bound do not move. The answer is NaN if the estimate or this linear solve did not converge.
+    """
+    x = estimate.values
+    free = problem.free(x, jax.grad(problem.energy)(x))
+
+    def restrict(v: Values) -> Values:
+        return jax.tree.map(lambda free, v: jnp.where(free, v, 0), free, v) if problem.bounded else v
+
+    full = problem.curvature(x)
+    curvature = Curvature(lambda v: restrict(full.apply(restrict(v))), full.diagonal, full.convex)
+
+    def checked(_: Any, right: Values) -> Values:
+        solution = linear_cg.solve(curvature, restrict(right), Budget())
+        return jax.tree.map(
+            lambda v: jnp.where(solution.converged & estimate.converged, v, jnp.nan), solution.values
+        )
+
+    def solve(_: Any, right: Values) -> Values:
+        return jax.lax.custom_linear_solve(curvature.apply, right, checked, symmetric=True)
+
+    return jaxopt.implicit_diff.root_jvp(jax.grad(energy), x, (parameters,), (tangents,), solve)

@@ -1,0 +1,140 @@
+"""Quadratic energies: jaxopt's conjugate gradients, preconditioned by the diagonal and checked."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ..energy.fields import Values, float_dtype
+from ._jaxopt import jaxopt
+from .estimate import Budget, Estimate, Status, first_status
+from .problems import Curvature, RealProblem, add, dot, norm, signs
+
+ITERATIONS = 5000
+ROUNDS = 4
+"""CG's running residual drifts from the true one, so it is restarted from the true one this often at most."""
+
+
+def default_tolerance() -> float:
+    return 1e-6 if float_dtype() == jnp.float32 else 1e-11
+
+
+def minimise(problem: RealProblem, start: Values | None, budget: Budget) -> Estimate:
+    """Minimise a quadratic energy until `|grad E(x)| <= tol |grad E(0)|`."""
+    zero = {name: field.default() for name, field in problem.fields.items()}
+    curvature = problem.curvature(zero)
+    estimate = _iterate(jax.value_and_grad(problem.energy), curvature, zero, start, budget)
+    unbounded = has_negative_curvature(curvature) & jnp.isfinite(dot(curvature.diagonal, zero))
+    status = jnp.where(unbounded, Status.UNBOUNDED, estimate.status)
+    return Estimate.of(estimate.values, estimate.energy, estimate.residual, status, certified=True)
+
+
+def solve(curvature: Curvature, right: Values, budget: Budget) -> Estimate:
+    """Solve `H x = right`."""
+
+    def value_and_gradient(x: Values) -> tuple[jax.Array, Values]:
+        gradient = jax.tree.map(operator.sub, curvature.apply(x), right)
+        return (dot(x, gradient) - dot(x, right)) / 2, gradient
+
+    return _iterate(value_and_gradient, curvature, jax.tree.map(jnp.zeros_like, right), None, budget)
+
+
+class _Round(NamedTuple):
+    count: Any
+    x: Values
+    energy: jax.Array
+    gradient: Values
+    residual: jax.Array
+    before: jax.Array  # the residual a round earlier
+
+
+def _iterate(
+    value_and_gradient: Callable[[Values], tuple[jax.Array, Values]],
+    curvature: Curvature,
+    zero: Values,
+    start: Values | None,
+    budget: Budget,
+) -> Estimate:
+    tol = default_tolerance() if budget.tol is None else budget.tol
+    iterations = ITERATIONS if budget.max_iterations is None else budget.max_iterations
+    scales = curvature.scales()
+    inverse = jax.tree.map(jnp.reciprocal, scales)
+
+    def precondition(v: Values) -> Values:
+        return jax.tree.map(operator.mul, inverse, v)
+
+    def sizes(gradient: Values) -> jax.Array:
+        # A few heavily weighted sites can hide all the others in the plain norm. Unless the caller asked for
+        # that norm, the gradient must be small relative to each site's own curvature too.
+        return jnp.array(
+            [norm(gradient)] if budget.tol is not None else [norm(gradient), norm(precondition(gradient))]
+        )
+
+    at_zero = value_and_gradient(zero)
+    x, (energy, gradient) = (zero, at_zero) if start is None else (start, value_and_gradient(start))
+    reference = sizes(at_zero[1])
+    reference = jnp.where(reference > 0, reference, sizes(gradient))
+
+    def measure(gradient: Values) -> jax.Array:
+        return jnp.max(sizes(gradient) / jnp.where(reference > 0, reference, 1))
+
+    def unfinished(state: _Round) -> jax.Array:
+        rounds = ROUNDS if budget.max_iterations is None else 1
+        return (state.residual > tol) & (state.count < rounds) & (state.residual < state.before / 2)
+
+    def improve(state: _Round) -> _Round:
+        size = norm(state.gradient)  # a right-hand side of length 1 keeps CG's products in range
+        downhill = jax.tree.map(lambda g: g * (-1 / size), state.gradient)
+        aim = jnp.maximum(0.8 * tol / state.residual, 0.1 * jnp.finfo(size.dtype).eps)
+        step = jaxopt.linear_solve.solve_cg(
+            curvature.apply, downhill, tol=aim, maxiter=iterations, M=precondition
+        )
+        x = add(state.x, jax.tree.map(lambda s: s * size, step))
+        energy, gradient = value_and_gradient(x)
+        return _Round(state.count + 1, x, energy, gradient, measure(gradient), state.residual)
+
+    first = _Round(0, x, energy, gradient, measure(gradient), jnp.full_like(energy, jnp.inf))
+    last = jax.lax.while_loop(unfinished, improve, first)
+
+    # Rounding x alone leaves this much gradient, however long the solver runs.
+    at_floor = norm(precondition(last.gradient)) <= 8 * jnp.finfo(energy.dtype).eps * norm(last.x)
+    at_floor &= last.residual < 0.05
+    ran_away = ~jnp.isfinite(last.residual)
+    if budget.max_iterations is None:
+        ran_away |= last.residual > jnp.maximum(first.residual, 1)
+    status = first_status(
+        (~jnp.isfinite(first.residual + first.energy), Status.NOT_FINITE),
+        ((last.residual <= tol) | (at_floor & (budget.tol is None)), Status.CONVERGED),
+        (ran_away, Status.UNBOUNDED),
+        (at_floor, Status.STALLED),
+        otherwise=Status.OUT_OF_ITERATIONS,
+    )
+    return Estimate.of(last.x, last.energy, last.residual, status)
+
+
+def has_negative_curvature(curvature: Curvature) -> jax.Array:
+    """Whether the Hessian has a negative eigenvalue, which CG would take for a minimum.
+
+    Unless it is known to be convex, CG is run on `H x = 0` from a start with a share of every eigenvector.
+    It cannot remove the share of a negative one without first stepping along a direction of negative curvature.
+    """
+    scales = jax.tree.map(jax.lax.rsqrt, curvature.scales())
+    start = {name: signs(s.shape, 7) + 0.618 * signs(s.shape, 8) for name, s in scales.items()}
+
+    def guarded(v: Values) -> Values:
+        product = jax.tree.map(operator.mul, scales, curvature.apply(jax.tree.map(operator.mul, scales, v)))
+        poison = jnp.where(dot(v, product) < -1e-5 * dot(v, v), jnp.nan, 0)
+        return jax.tree.map(lambda p: p + poison, product)
+
+    def search() -> jax.Array:
+        # Under vmap both branches run, so the known cases are also given no iterations.
+        iterations = jnp.where(curvature.convex, 0, 300)
+        zero = jax.tree.map(jnp.zeros_like, start)
+        end = jaxopt.linear_solve.solve_cg(
+            guarded, zero, init=start, atol=1e-5 * norm(start), maxiter=iterations
+        )
+        return jnp.isnan(norm(end))
+
+    return jax.lax.cond(curvature.convex, lambda: jnp.array(False), search)

@@ -1,0 +1,148 @@
+"""Lowered problems over real fields: all that the solvers know of an energy."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..energy.fields import Real, Values, float_dtype
+from ..energy.stencils import Offset
+
+
+def add(a: Any, b: Any) -> Any:
+    return jax.tree.map(operator.add, a, b)
+
+
+def dot(a: Any, b: Any) -> jax.Array:
+    products = jax.tree.map(functools.partial(jnp.vdot, precision="highest"), a, b)
+    return functools.reduce(operator.add, jax.tree.leaves(products))
+
+
+def norm(a: Any) -> jax.Array:
+    return jnp.sqrt(dot(a, a))
+
+
+def select(condition: Any, a: Any, b: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), a, b)
+
+
+def scramble(counter: jax.Array) -> jax.Array:
+    """A bijection of uint32 in which every input bit affects every output bit (Wellons' `lowbias32`)."""
+    counter = (counter ^ (counter >> 16)) * jnp.uint32(0x7FEB352D)
+    counter = (counter ^ (counter >> 15)) * jnp.uint32(0x846CA68B)
+    return counter ^ (counter >> 16)
+
+
+def signs(shape: tuple[int, ...], seed: int = 0) -> jax.Array:
+    """A fixed pattern of -1 and +1 with no structure, for probing operators. It costs next to nothing."""
+    bits = scramble(jnp.arange(math.prod(shape), dtype=jnp.uint32) + scramble(jnp.uint32(seed + 1)))
+    return jnp.where(bits >> 31, 1, -1).astype(float_dtype()).reshape(shape)
+
+
+def shifted(grid: jax.Array, step: Offset) -> jax.Array:
+    """`grid[i + step]` at every site `i`; zero beyond the border."""
+    return jax.lax.pad(grid, jnp.zeros((), grid.dtype), [(-d, d, 0) for d in step])
+
+
+@dataclass
+class Coefficients:
+    """A symmetric operator on grids, as one plane of coefficients for each coupled offset.
+
+    `planes[a, b, step][i]` couples site `i` of field `a` with site `i + step` of field `b`. Of the two
+    entries that symmetry makes equal, one is stored.
+    """
+
+    planes: dict[tuple[str, str, Offset], jax.Array] = field(default_factory=dict)
+
+    def add(self, a: str, b: str, step: Offset, plane: jax.Array) -> None:
+        key = (a, b, step)
+        self.planes[key] = self.planes[key] + plane if key in self.planes else plane
+
+    def diagonal(self, like: Values) -> Values:
+        return {name: self.planes.get((name, name, (0, 0)), jnp.zeros_like(v)) for name, v in like.items()}
+
+    def off_diagonal(self) -> Iterator[tuple[str, str, Offset, jax.Array]]:
+        """Every entry off the diagonal, both of each symmetric pair."""
+        for (a, b, step), plane in self.planes.items():
+            if a != b or step != (0, 0):
+                back = (-step[0], -step[1])
+                yield a, b, step, plane
+                yield b, a, back, shifted(plane, back)
+
+    def apply(self, v: Values) -> Values:
+        result = jax.tree.map(operator.mul, self.diagonal(v), v)
+        for a, b, step, plane in self.off_diagonal():
+            result[a] += plane * shifted(v[b], step)
+        return result
+
+    def dominant(self, like: Values) -> jax.Array:
+        """Whether the diagonal outweighs the rest of each row, which proves the operator semidefinite."""
+        margin = {name: d + 1e-6 * jnp.abs(d) for name, d in self.diagonal(like).items()}
+        for a, _, _, plane in self.off_diagonal():
+            margin[a] -= jnp.abs(plane)
+        return jnp.array([value.min() >= 0 for value in margin.values()]).all()
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """A Hessian.
+
+    Attributes:
+        apply: its product with a vector.
+        diagonal: its diagonal; of a term on whole grids, an estimate of the diagonal's mean.
+        convex: true if it is known to be semidefinite; false says nothing.
+    """
+
+    apply: Callable[[Values], Values]
+    diagonal: Values
+    convex: jax.Array
+
+    def scales(self) -> Values:
+        """A positive stand-in for the diagonal, to precondition with."""
+
+        def positive(diagonal: jax.Array) -> jax.Array:
+            size = jnp.abs(diagonal)
+            return jnp.where(size > 0, size, jnp.where(size.max() > 0, size.max(), 1))
+
+        return jax.tree.map(positive, self.diagonal)
+
+
+@dataclass(frozen=True)
+class RealProblem:
+    """An energy over real fields, with all else held."""
+
+    fields: dict[str, Real]
+    energy: Callable[[Values], jax.Array]
+    curvature: Callable[[Values], Curvature]
+
+    @property
+    def bounded(self) -> bool:
+        return any(field.bounds for field in self.fields.values())
+
+    def box(self) -> tuple[dict[str, float], dict[str, float]]:
+        """The lower and the upper bound of each field."""
+        bounds = {name: field.bounds or (-math.inf, math.inf) for name, field in self.fields.items()}
+        return {n: b[0] for n, b in bounds.items()}, {n: b[1] for n, b in bounds.items()}
+
+    def project(self, x: Values) -> Values:
+        return {name: field.project(x[name]) for name, field in self.fields.items()}
+
+    def free(self, x: Values, gradient: Values) -> Values:
+        """Which sites can move downhill: all but those that the gradient presses against a bound."""
+        return jax.tree.map(
+            lambda x, g, lower, upper: ~(((x <= lower) & (g > 0)) | ((x >= upper) & (g < 0))),
+            x,
+            gradient,
+            *self.box(),
+        )
+
+    def projected(self, x: Values, gradient: Values) -> Values:
+        """The gradient on the free sites, which is zero at a minimum."""
+        if not self.bounded:
+            return gradient
+        return jax.tree.map(lambda free, g: jnp.where(free, g, 0), self.free(x, gradient), gradient)

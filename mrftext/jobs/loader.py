@@ -1,0 +1,120 @@
+"""Model files: finding them, reading their settings and calling their hooks."""
+
+import functools
+import importlib
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+HOOKS = ("prepare", "energy", "start", "options", "finish")
+JOBS = ("superres", "binarize", "denoise")
+
+ModelSource = str | os.PathLike[str] | ModuleType
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model file. `docs/models.md` gives the contract."""
+
+    name: str
+    module: ModuleType
+
+    def __post_init__(self) -> None:
+        if getattr(self.module, "JOB", None) not in JOBS:
+            raise ValueError(f"Model {self.name} must set JOB to one of {JOBS}.")
+        if not callable(getattr(self.module, "energy", None)):
+            raise ValueError(f"Model {self.name} must define a function `energy`.")
+
+    @property
+    def job(self) -> str:
+        return self.module.JOB
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.module) or "").partition("\n")[0]
+
+    @functools.cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The settings: every keyword of a hook that has a default."""
+        keywords = (parameter for hook in HOOKS for parameter in self._parameters(hook))
+        defaults: dict[str, Any] = {}
+        for keyword in keywords:
+            if keyword.default is not keyword.empty and defaults.get(keyword.name) is None:
+                defaults[keyword.name] = keyword.default
+        return defaults
+
+    def check(self, settings: Mapping[str, Any]) -> None:
+        """Refuse settings that no hook takes."""
+        for name in settings:
+            if not any(name == parameter.name for hook in HOOKS for parameter in self._parameters(hook)):
+                known = ", ".join(self.defaults) or "none"
+                raise ValueError(f"Model {self.name} has no setting {name!r}. Its settings are: {known}.")
+
+    def takes(self, hook: str, name: str) -> bool:
+        return any(p.name == name or p.kind is p.VAR_KEYWORD for p in self._parameters(hook))
+
+    def call(
+        self, hook: str, inputs: tuple[Any, ...], keywords: Mapping[str, Any], absent: Any = None
+    ) -> Any:
+        """Call a hook with the inputs and keywords that it asks for. A missing hook gives `absent`."""
+        if not hasattr(self.module, hook):
+            return absent
+        parameters = self._parameters(hook)
+        count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in parameters)
+        if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+            count = len(inputs)
+        for p in parameters:
+            if p.kind is p.KEYWORD_ONLY and p.default is p.empty and p.name not in keywords:
+                raise ValueError(
+                    f"`{hook}` of model {self.name} needs {p.name!r}: set it, or return it from `prepare`."
+                )
+        wanted = {name: value for name, value in keywords.items() if self.takes(hook, name)}
+        return getattr(self.module, hook)(*inputs[:count], **wanted)
+
+    def _parameters(self, hook: str) -> list[inspect.Parameter]:
+        function = getattr(self.module, hook, None)
+        return list(inspect.signature(function).parameters.values()) if function else []
+
+
+def built_in() -> list[str]:
+    """The names of the ready-made models."""
+    package = importlib.import_module("mrftext.models")
+    return sorted(
+        found.name for found in pkgutil.iter_modules(package.__path__) if not found.name.startswith("_")
+    )
+
+
+def load(source: ModelSource, job: str | None = None) -> Model:
+    """A ready-made model by name, a model file by path, or a module; checked against `job` if one is given."""
+    if isinstance(source, ModuleType):
+        model = Model(source.__name__, source)
+    elif source in built_in():
+        model = Model(str(source), importlib.import_module(f"mrftext.models.{source}"))
+    elif Path(source).suffix.lower() == ".py":
+        model = Model(str(source), _execute(Path(source).resolve(), Path(source).read_bytes()))
+    else:
+        raise ValueError(
+            f"There is no model {str(source)!r}. Give one of {built_in()}, or the path of a .py file."
+        )
+    if job not in (None, model.job):
+        raise ValueError(f"Model {model.name} is for {model.job}, not {job}.")
+    return model
+
+
+@functools.cache
+def _execute(path: Path, code: bytes) -> ModuleType:
+    """Run a file once for each content, so that its functions keep their identity and compile once."""
+    module = ModuleType(f"mrftext_model_{path.stem}_{hash((path, code)) & 0xFFFFFFFF:x}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(code, path, "exec"), module.__dict__)
+    except Exception as error:
+        raise ValueError(f"The model file {path} failed to load: {type(error).__name__}: {error}") from error
+    return module

@@ -64,7 +64,7 @@ def _white(image: NDArray) -> int:
     least, most = (0, 1) if kind in "iu" else _FLOAT_RANGE
     if low < least or high > most:
         raise ValueError(
-            f"the image is {image.dtype} with values from {low:g} to {high:g}, but intensities are on [0, 1]: "
+            f"the image is {image.dtype} with values from {low:g} to {high:g}, not on [0, 1]: "
             "divide by the value of white (255 for 8 bits), or convert to uint8 or uint16"
         )
     return 1

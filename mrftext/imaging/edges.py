@@ -44,9 +44,7 @@ def canny(image: ArrayLike, *, sigma: float = 1.0, low: ArrayLike = 0.1, high: A
 def gradient(image: ArrayLike, *, sigma: float = 1.0) -> Gradient:
     """The Sobel gradient of a `(rows, columns)` image after a Gaussian blur of `sigma` pixels."""
     if jnp.ndim(image) != 2:
-        raise ValueError(
-            f"edges need a grey image (rows, columns), not {jnp.shape(image)}; vmap over a batch"
-        )
+        raise ValueError(f"edges need a grey image (rows, columns), not {jnp.shape(image)}; vmap over a batch")
     smooth = jnp.pad(gaussian(image, sigma), 1, mode="edge")
     down = smooth[2:] - smooth[:-2]
     down = 2 * down[:, 1:-1] + (down[:, :-2] + down[:, 2:])

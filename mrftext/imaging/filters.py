@@ -21,9 +21,7 @@ _TRUNCATE = 4.0
 _TAPS_PER_PASS = 17
 
 
-def gaussian(
-    image: ArrayLike, sigma: ArrayLike, *, radius: int | None = None, mode: Border = "inside"
-) -> Array:
+def gaussian(image: ArrayLike, sigma: ArrayLike, *, radius: int | None = None, mode: Border = "inside") -> Array:
     """Blur the last two axes with weights proportional to `exp(-d^2 / (2 sigma^2))`.
 
     Args:

@@ -57,8 +57,11 @@ def ink_depth(page: Grey, window: int | None = None) -> tuple[Grey, Grey]:
         raise ValueError(f"window must be at least 3 pixels, not {window}")
     step = max(1, window // 16)
     sign = -1 if _is_negative(page[::step, ::step], window // step) else 1
-    ground = sign * _bright_ground(sign * page, window // step | 1, step)
-    return sign * (ground - page), ground
+    dark_on_light = sign * page
+    ground, closed = _bright_ground(dark_on_light, window // step | 1, step)
+    # The smooth ground overshoots into a black border or a hard shadow, which the closing does not.
+    depth = _enlarge(np.minimum(ground, closed), step, page.shape) - dark_on_light
+    return depth, sign * _enlarge(ground, step, page.shape)
 
 
 def find_strokes(depth: Grey) -> NDArray[np.bool_]:
@@ -81,8 +84,8 @@ def _is_negative(page: Grey, window: int) -> bool:
     return bool(power > 1e-10 and np.mean(detail * detail * detail, dtype=float) > skew * power**1.5)
 
 
-def _bright_ground(page: Grey, size: int, step: int) -> Grey:
-    """The paper under dark marks, from every `step`-th pixel and windows of `size` such samples."""
+def _bright_ground(page: Grey, size: int, step: int) -> tuple[Grey, Grey]:
+    """The paper under dark marks, and a closing, at every `step`-th pixel with windows of `size` of those."""
     samples = np.s_[::step, ::step]
     around = _neighbour_mean(page, np.ones((3, 3), bool))[samples]
     # A closing removes the marks and follows slopes, but rides on the noise's peaks and sags in dense text.
@@ -94,10 +97,7 @@ def _bright_ground(page: Grey, size: int, step: int) -> Grey:
     weight = np.ones_like(gap)
     for _ in range(2):
         weight = np.where(gap <= _local_mean(gap, weight, size) + 1e-5, weight, np.float32(1e-4))
-    ground = envelope + _local_mean(page[samples] - envelope, weight, size)
-    for axis, length in enumerate(page.shape if step > 1 else ()):
-        ground = _stretch(ground, axis, step, length)
-    return ground
+    return envelope + _local_mean(page[samples] - envelope, weight, size), closed[inner]
 
 
 def _neighbour_mean(image: Grey, footprint: NDArray[np.bool_]) -> Grey:
@@ -115,9 +115,13 @@ def _local_mean(values: Grey, weight: Grey, size: int) -> Grey:
     return _smooth(values * weight, size) / _smooth(weight, size)
 
 
-def _stretch(samples: Grey, axis: int, step: int, length: int) -> Grey:
-    """Interpolate linearly along one axis between samples that lie `step` pixels apart."""
-    index, remainder = np.divmod(np.arange(length), step)
-    share = np.expand_dims((remainder / step).astype(np.float32), 1 - axis)
-    before = samples.take(index, axis)
-    return before + share * (samples.take(index + 1, axis, mode="clip") - before)
+def _enlarge(samples: Grey, step: int, shape: tuple[int, ...]) -> Grey:
+    """Interpolate bilinearly between samples that lie `step` pixels apart."""
+    if step == 1:
+        return samples
+    for axis in (1, 0):
+        index, remainder = np.divmod(np.arange(shape[axis]), step)
+        share = np.expand_dims((remainder / step).astype(np.float32), 1 - axis)
+        before = samples.take(index, axis)
+        samples = before + share * (samples.take(index + 1, axis, mode="clip") - before)
+    return samples

@@ -83,7 +83,7 @@ def render_text(size: float, font: str | os.PathLike[str] | None = None) -> Grey
     """An example page of English text: `(512, 512)` float32, ink 0 on paper 1, the same at every call.
 
     The text is drawn enlarged and then averaged, so that it is unhinted, as a scan is, and letters fall at
-    every sub-pixel position. The page holds every letter and digit up to a size of about 18.
+    every sub-pixel position. Up to a size of about 18 the page has room for every letter and digit.
 
     Args:
         size: The font size (the em) in pixels, from 1 to 2000.
@@ -106,7 +106,7 @@ def render_text(size: float, font: str | os.PathLike[str] | None = None) -> Grey
             down, right = random.uniform(0, zoom, 2)
             draw.text((round(left + right), round(baseline + down)), word, fill=0, font=face, anchor="ls")
             left += face.getlength(word + " ") + right
-    return as_grey(canvas.reduce(zoom))
+    return as_grey(np.asarray(canvas.reduce(zoom)))
 
 
 def _default_fonts() -> list[Path]:

@@ -1,0 +1,138 @@
+"""The one writer of results."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image, TiffImagePlugin
+
+from ..imaging.arrays import as_grey
+from .page import Page
+
+FORMATS = {
+    ".png": "PNG",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".jp2": "JPEG2000",
+    ".webp": "WEBP",
+    ".bmp": "BMP",
+    ".pbm": "PPM",
+    ".pgm": "PPM",
+    ".ppm": "PPM",
+    ".pnm": "PPM",
+    ".pdf": "PDF",
+}
+_MULTI_PAGE = ("TIFF", "PDF")
+_OPTIONS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"lossless": True}}
+
+
+def write(path: str | os.PathLike[str], pages: Page | Iterable[Page], *, float32: bool = False) -> None:
+    """Write pages in the format that the suffix names. The file appears whole or not at all.
+
+    Booleans become 1 bit (Group 4 in TIFF), uint8 RGB stays as it is, and the rest becomes 8-bit grey,
+    clipped to [0, 1]. Missing folders are made.
+
+    Args:
+        path: The file, with a suffix from `FORMATS` in any letter case.
+        pages: One page, or for TIFF and PDF any number. An iterator is written as it goes.
+        float32: Keep the values as they are, on any scale, in a float32 TIFF.
+    """
+    path = Path(path)
+    kind = _format(path, float32=float32)
+    with _atomic(path) as file:
+        count = 0
+        for count, page in enumerate([pages] if isinstance(pages, Page) else pages, 1):
+            _format(path, pages=count)
+            image = _to_image(np.asarray(page.pixels), float32)
+            with _writing(path):
+                _append(file, image, kind, {"dpi": page.dpi} if page.dpi else {}, first=count == 1)
+        if count == 0:
+            raise ValueError(f"cannot write {path}: there are no pages")
+
+
+def check_writable(path: str | os.PathLike[str], *, pages: int = 1, float32: bool = False) -> None:
+    """Raise now what `write` would raise after the work: ValueError for the suffix, OSError for the folder.
+
+    It leaves nothing behind, not even a missing folder.
+    """
+    path = Path(path)
+    _format(path, pages=pages, float32=float32)
+    with _writing(path):
+        if path.is_dir():
+            raise IsADirectoryError("it is a folder")
+        folder = next(folder for folder in path.absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def _format(path: Path, *, pages: int = 1, float32: bool = False) -> str:
+    kind = FORMATS.get(path.suffix.lower())
+    if kind is None:
+        raise ValueError(f"cannot write {path}: its suffix must be one of {', '.join(FORMATS)}")
+    if float32 and kind != "TIFF":
+        raise ValueError(f"cannot write {path}: only .tif holds float32")
+    if pages > 1 and kind not in _MULTI_PAGE:
+        raise ValueError(f"cannot write {path}: only .tif and .pdf hold several pages")
+    return kind
+
+
+def _to_image(pixels: np.ndarray, float32: bool) -> Image.Image:
+    if float32:
+        if pixels.ndim != 2:
+            raise ValueError(f"a float32 page has shape (rows, columns), not {pixels.shape}")
+        return Image.fromarray(pixels.astype(np.float32))
+    one_bit = pixels.dtype == bool and pixels.ndim == 2
+    colour = pixels.dtype == np.uint8 and pixels.shape[2:] == (3,)
+    if pixels.size and (one_bit or colour):
+        return Image.fromarray(pixels)
+    return Image.fromarray(np.rint(as_grey(pixels).clip(0, 1) * 255).astype(np.uint8))
+
+
+def _append(file: IO[bytes], image: Image.Image, kind: str, options: dict[str, Any], *, first: bool) -> None:
+    """Add one page to an open file."""
+    if kind == "TIFF":
+        file.seek(0)
+        with TiffImagePlugin.AppendingTiffWriter(file) as tiff:
+            image.save(tiff, kind, compression="group4" if image.mode == "1" else "tiff_adobe_deflate", **options)
+    elif kind == "PDF":
+        quality = {} if image.mode == "1" else _OPTIONS["JPEG"]
+        image.save(file, kind, append=not first, title=None, **quality, **options)
+    else:
+        image = image.convert("L") if kind == "JPEG2000" and image.mode == "1" else image
+        image.save(file, kind, **_OPTIONS.get(kind, {}), **options)
+
+
+@contextmanager
+def _atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A hidden file beside `path` that takes its place only if the block succeeds."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.part")
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = partial.open("x+b")
+    try:
+        with file:
+            yield file
+            with _writing(path):
+                file.flush()
+                os.fsync(file.fileno())
+        with _writing(path):
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """Name the user's file, not the hidden one, in errors."""
+    try:
+        yield
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror or error}") from error
+    except ValueError as error:
+        raise ValueError(f"cannot write {path}: {error}") from error

@@ -38,3 +38,7 @@ from .inference.estimate import SolveError as SolveError
 from .inference.estimate import Status as Status
 from .jobs.restore import Restoration as Restoration
 from .jobs.superresolution import superres as superres
+from .imaging import metrics as metrics
+from .imaging.metrics import score as score
+from .imaging.matching import flatten as flatten
+from .imaging.matching import match_levels as match_levels

@@ -1,0 +1,75 @@
+"""Park, Kwon and Kim's prior: each pixel leans to its nearest example, and is smoothed between edges.
+
+    E(x) = sum_k |y_k - W_k x|^2 / (2 noise^2) + beta sum (x - g)^2 + alpha sum l (x - x')^2
+
+`g` is the sharp centre of the example whose blurred 5×5 patch is nearest to that of `x`, and `l` is 1 where
+two neighbours agree in the Canny edges of the previous `g`. `docs/park2005.md` explains the settings.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jax import Array
+
+import mrftext as mrf
+
+JOB = "superres"
+MARGIN = 32
+
+
+def prepare(
+    frames: Array,
+    camera: mrf.Camera,
+    *,
+    examples: Sequence[Array] = (),
+    font: str = "",
+    font_size: float = 0.0,
+    blur: float = 0.55,
+) -> dict[str, Any]:
+    """Index the blurred and sharp example pairs, and find what their ink and paper are on this page."""
+    sharp = [mrf.flatten(example) for example in examples]
+    if font or not sharp:
+        font_size = font_size or camera.zoom * mrf.text_size(frames[0])
+        sharp.append(mrf.render_text(font_size, font or None))
+    index = mrf.patch_index([mrf.gaussian(image, blur, radius=1) for image in sharp], sharp, limit=2**19)
+    ink, paper = mrf.match_levels(frames, camera, sharp)
+    return {"index": index, "ink": ink, "paper": paper, "contrast": abs(paper - ink).mean(), "font_size": font_size}
+
+
+def underlying(
+    x: Array, ink: Array, paper: Array, *, index: mrf.PatchIndex, probes: int, flat: float
+) -> tuple[Array, Array]:
+    """The underlying image `g` and its edges."""
+    g = mrf.nearest_patch((x - ink) / (paper - ink), index, probes=probes or None, flat=flat)
+    return ink + (paper - ink) * g, mrf.canny(g)
+
+
+def energy(
+    frames: Array,
+    camera: mrf.Camera,
+    *,
+    index: mrf.PatchIndex,
+    ink: Array,
+    paper: Array,
+    contrast: float,
+    beta: float = 35.0,
+    alpha: float = 4.0,
+    probes: int = 32,
+    flat: float = 0.06,
+) -> mrf.Energy:
+    x = mrf.Real("x", camera.grid(frames))
+    g, edges = mrf.derived(underlying, x, ink, paper, index=index, probes=probes, flat=flat, static="probes")
+    c1 = mrf.example_fidelity(x, g, beta=beta / contrast**2)
+    c2 = mrf.edge_gated_smoothness(x, mrf.previous(edges), alpha=alpha / contrast**2)
+    return mrf.observed(x, frames, camera) + c1 + c2
+
+
+def start(frames: Array, camera: mrf.Camera, *, contrast: float, deblur: int = 20, smooth: float = 2.0) -> Array:
+    """The bicubic enlargement, after `deblur` steps towards a lightly smoothed least-squares solution."""
+    x, first = mrf.Real("x", camera.grid(frames)), mrf.bicubic(frames, camera)
+    posterior = mrf.compile(mrf.observed(x, frames, camera) + mrf.smoothness(x, weight=smooth / contrast**2))
+    return posterior.map({"x": first}, max_iterations=deblur)["x"] if deblur else first
+
+
+def options(*, refreshes: int = 3, steps: int = 10) -> dict[str, int]:
+    return {"refreshes": refreshes, "max_iterations": steps}

@@ -25,13 +25,14 @@ def prepare(
     font: str = "",
     font_size: float = 0.0,
     blur: float = 0.55,
+    patches: int = 2**19,
 ) -> dict[str, Any]:
     """Index the blurred and sharp example pairs, and find what their ink and paper are on this page."""
     sharp = [mrf.flatten(example) for example in examples]
     if font or not sharp:
         font_size = font_size or camera.zoom * mrf.text_size(frames[0])
         sharp.append(mrf.render_text(font_size, font or None))
-    index = mrf.patch_index([mrf.gaussian(image, blur, radius=1) for image in sharp], sharp, limit=2**19)
+    index = mrf.patch_index([mrf.gaussian(image, blur, radius=1) for image in sharp], sharp, limit=patches)
     ink, paper = mrf.match_levels(frames, camera, sharp)
     return {"index": index, "ink": ink, "paper": paper, "contrast": abs(paper - ink).mean(), "font_size": font_size}
 
@@ -40,7 +41,7 @@ def underlying(
     x: Array, ink: Array, paper: Array, *, index: mrf.PatchIndex, probes: int, flat: float
 ) -> tuple[Array, Array]:
     """The underlying image `g` and its edges."""
-    g = mrf.nearest_patch((x - ink) / (paper - ink), index, probes=probes or None, flat=flat)
+    g = mrf.nearest_patch((x - ink) / (paper - ink), index, probes=probes or None, flat=flat / abs(paper - ink))
     return ink + (paper - ink) * g, mrf.canny(g)
 
 
@@ -55,21 +56,21 @@ def energy(
     beta: float = 35.0,
     alpha: float = 4.0,
     probes: int = 32,
-    flat: float = 0.06,
+    flat: float = 0.1,
 ) -> mrf.Energy:
     x = mrf.Real("x", camera.grid(frames))
-    g, edges = mrf.derived(underlying, x, ink, paper, index=index, probes=probes, flat=flat, static="probes")
+    g, edges = mrf.derived(underlying, x, ink, paper, index=index, probes=probes, flat=flat * contrast, static="probes")
     c1 = mrf.example_fidelity(x, g, beta=beta / contrast**2)
     c2 = mrf.edge_gated_smoothness(x, mrf.previous(edges), alpha=alpha / contrast**2)
     return mrf.observed(x, frames, camera) + c1 + c2
 
 
-def start(frames: Array, camera: mrf.Camera, *, contrast: float, deblur: int = 20, smooth: float = 2.0) -> Array:
+def start(frames: Array, camera: mrf.Camera, *, contrast: float, deblur: int = 20, smooth: float = 3.0) -> Array:
     """The bicubic enlargement, after `deblur` steps towards a lightly smoothed least-squares solution."""
     x, first = mrf.Real("x", camera.grid(frames)), mrf.bicubic(frames, camera)
     posterior = mrf.compile(mrf.observed(x, frames, camera) + mrf.smoothness(x, weight=smooth / contrast**2))
     return posterior.map({"x": first}, max_iterations=deblur)["x"] if deblur else first
 
 
-def options(*, refreshes: int = 3, steps: int = 10) -> dict[str, int]:
-    return {"refreshes": refreshes, "max_iterations": steps}
+def options(*, refreshes: int = 3, steps: int = 100) -> dict[str, float]:
+    return {"refreshes": refreshes, "max_iterations": steps, "tol": 1e-5}

@@ -42,3 +42,4 @@ from .imaging import metrics as metrics
 from .imaging.metrics import score as score
 from .imaging.matching import flatten as flatten
 from .imaging.matching import match_levels as match_levels
+from .imaging.pictures import side_by_side as side_by_side

@@ -48,13 +48,10 @@ def term_degree(term: Term, names: Collection[str]) -> float:
     others = {name: field.default() for name, field in term.fields.items() if name not in names}
     term = term.given(others)
     if isinstance(term.support, Stencil):
-        degrees = []
-        for family in term.families():
-            knowns = [jax.ShapeDtypeStruct(known.shape[:-2], known.dtype) for known in family.knowns()]
-            degrees.append(degree(family.local, jnp.zeros(len(family.slots)), knowns))
-        return max(degrees, default=0)
-    found = degree(term.output, {name: field.default() for name, field in term.fields.items()})
-    return 2 * found if term.support is Whole.RESIDUAL else found
+        found = (degree(f.local, [jnp.zeros(())] * len(f.slots), f.first_knowns()) for f in term.families())
+        return max(found, default=0)
+    order = degree(term.output, {name: field.default() for name, field in term.fields.items()})
+    return 2 * order if term.support is Whole.RESIDUAL else order
 
 
 def _propagate(jaxpr: Any, inputs: Sequence[_Value]) -> list[_Value]:
@@ -74,8 +71,7 @@ def _propagate(jaxpr: Any, inputs: Sequence[_Value]) -> list[_Value]:
         elif name == "cond":
             branches = [_propagate(branch, operands[1:]) for branch in equation.params["branches"]]
             results = [
-                _Value(max(value.degree for value in (operands[0], *each)))
-                for each in zip(*branches, strict=True)
+                _Value(max(value.degree for value in (operands[0], *each))) for each in zip(*branches, strict=True)
             ]
         else:
             results = [_result(equation, operands)] * len(equation.outvars)

@@ -2,15 +2,19 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from ..energy.fields import Values
+from ..energy.fields import Values, float_dtype
 from ..energy.stencils import Stencil
 from ..energy.terms import Family, Term, Whole
 from ..inference.problems import Coefficients, Curvature, add, dot, signs
 from .analyse import degree, term_degree
+
+Matrix = list[list[jax.Array]]
 
 
 def curvature(terms: Sequence[Term], at: Values) -> Curvature:
@@ -41,27 +45,31 @@ def curvature(terms: Sequence[Term], at: Values) -> Curvature:
         apply=lambda v: functools.reduce(add, (operator(v) for operator in operators), coefficients.apply(v)),
         diagonal=add(diagonal, mean_diagonal),
         convex=convex & coefficients.dominant(at),
+        local=not operators,
     )
 
 
-def _local_hessian(family: Family, at: Values, *, quadratic: bool) -> jax.Array:
-    """`(slots, slots, *count)`, or `(slots, slots)` where all cliques have the same."""
-    hessian = jax.jacfwd(jax.grad(family.local))
+def _local_hessian(family: Family, at: Values, *, quadratic: bool) -> Matrix:
+    """The second derivatives of each clique, by slot and slot; single numbers where all cliques agree."""
+
+    def hessian(unknowns: list[jax.Array], knowns: Any) -> Matrix:
+        _, product = jax.linearize(lambda u: jax.grad(family.local)(u, knowns), unknowns)
+        return [product(list(unit)) for unit in np.eye(len(unknowns), dtype=float_dtype())]
+
     if not quadratic:
         return family.each(hessian, family.unknowns(at))
-    zero = jnp.zeros(len(family.slots))
-    first = [known[..., 0, 0] for known in family.knowns()]
-    if degree(functools.partial(hessian, zero), first) == 0:
-        return hessian(zero, first)
-    return family.each(hessian, jnp.zeros((len(zero), *family.placement.count)))
+    anywhere = functools.partial(hessian, [jnp.zeros(())] * len(family.slots))
+    if degree(anywhere, family.first_knowns()) == 0:
+        return anywhere(family.first_knowns())
+    return family.each(lambda _, knowns: anywhere(knowns), None)
 
 
-def _add_family(coefficients: Coefficients, family: Family, hessian: jax.Array) -> None:
+def _add_family(coefficients: Coefficients, family: Family, hessian: Matrix) -> None:
     for a, (row_field, row) in enumerate(family.slots):
         for b, (column_field, column) in enumerate(family.slots):
             step = (column[0] - row[0], column[1] - row[1])
             if (step, column_field) >= ((0, 0), row_field):
-                plane = family.placement.spread(hessian[a, b], row, family.grid)
+                plane = family.placement.spread(hessian[a][b], row, family.grid)
                 coefficients.add(row_field, column_field, step, plane)
 
 

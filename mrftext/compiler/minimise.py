@@ -72,9 +72,7 @@ def _refresh_loop(
         return (loop.change <= SETTLED) | ((loop.idle >= 3) & (loop.change <= JITTER))
 
     def unfinished(loop: _Loop) -> jax.Array:
-        wanted = (
-            loop.count < refreshes if refreshes is not None else (loop.count < REFRESHES) & ~settled(loop)
-        )
+        wanted = loop.count < refreshes if refreshes is not None else (loop.count < REFRESHES) & ~settled(loop)
         return wanted & (loop.estimate.status < Status.UNBOUNDED)
 
     def advance(loop: _Loop) -> _Loop:
@@ -90,9 +88,7 @@ def _refresh_loop(
     # The first refresh runs inside the loop too, so that the nodes' functions are compiled once.
     nodes = jax.tree.map(jnp.zeros_like, jax.eval_shape(energy.refresh, start))
     far = jnp.array(jnp.inf, float_dtype())
-    first = _Loop(
-        0, Estimate.of(start, far, far, Status.CONVERGED), nodes, _Inputs(start, nodes, True), far, far, 0
-    )
+    first = _Loop(0, Estimate.of(start, far, far, Status.CONVERGED), nodes, _Inputs(start, nodes, True), far, far, 0)
     loop = jax.lax.while_loop(unfinished, advance, first)
     last = loop.estimate
     if refreshes is None:
@@ -112,15 +108,11 @@ def _differentiable(
 @functools.partial(_differentiable.defjvp, symbolic_zeros=True)
 def _derivative(chosen: Plan, structure: Any, primals: Any, tangents: Any) -> Any:
     leaves, estimate, inputs = primals
-    directions = {
-        n: tangent for n, tangent in enumerate(tangents[0]) if not isinstance(tangent, SymbolicZero)
-    }
+    directions = {n: tangent for n, tangent in enumerate(tangents[0]) if not isinstance(tangent, SymbolicZero)}
     moving = {n: leaves[n] for n in directions}
 
     def terms(moved: dict[int, Any]) -> list[Term]:
-        return inputs.hold(
-            jax.tree.unflatten(structure, [moved.get(n, leaf) for n, leaf in enumerate(leaves)])
-        )[0]
+        return inputs.hold(jax.tree.unflatten(structure, [moved.get(n, leaf) for n, leaf in enumerate(leaves)]))[0]
 
     def energy(x: Values, moved: dict[int, Any]) -> jax.Array:
         return total(terms(moved), x)

@@ -29,17 +29,11 @@ def compile(energy: Energy, temperature: Any = 1.0) -> "Posterior":
         [0.75 0.75 0.75 0.75]
     """
     if not isinstance(energy, Energy):
-        raise DeclarationError(
-            f"compile takes an energy; got {energy!r:.60}. Call the cliques on their fields."
-        )
+        raise DeclarationError(f"compile takes an energy; got {energy!r:.60}. Call the cliques on their fields.")
     if not energy.fields:
-        raise DeclarationError(
-            f"{energy} has no unknowns. Declare one with mrf.Real and pass it to a factor."
-        )
+        raise DeclarationError(f"{energy} has no unknowns. Declare one with mrf.Real and pass it to a factor.")
     for name in set(energy.fields).difference(*(term.fields for term in energy.terms)):
-        raise DeclarationError(
-            f"Field {name!r} feeds a derived node but no factor, so nothing determines it."
-        )
+        raise DeclarationError(f"Field {name!r} feeds a derived node but no factor, so nothing determines it.")
     return Posterior(energy, _number(temperature, "temperature", least=np.finfo(np.float32).tiny))
 
 
@@ -98,15 +92,11 @@ class Posterior:
         values = values.values if isinstance(values, Estimate) else values
         if not isinstance(values, Mapping) or not set(values) <= set(fields):
             got = list(values) if isinstance(values, Mapping) else type(values).__name__
-            raise ValueError(
-                f"{label} must be a dict whose keys are among the fields {list(fields)}; got {got}."
-            )
+            raise ValueError(f"{label} must be a dict whose keys are among the fields {list(fields)}; got {got}.")
         arrays = {name: as_array(value, f"{label}[{name!r}]") for name, value in values.items()}
         for name, array in arrays.items():
             if array.shape != fields[name].shape:
-                raise ValueError(
-                    f"{label}[{name!r}] has shape {array.shape}; the field's is {fields[name].shape}."
-                )
+                raise ValueError(f"{label}[{name!r}] has shape {array.shape}; the field's is {fields[name].shape}.")
         return arrays
 
 

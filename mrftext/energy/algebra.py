@@ -52,9 +52,7 @@ class Energy:
         label = f"The scale of {self!r}"
         scale = None if isinstance(factor, Energy) else as_float(factor, label)
         if scale is None or scale.shape:
-            raise DeclarationError(
-                f"{label} must be one number. Give a weight per pixel to the clique, as a grid."
-            )
+            raise DeclarationError(f"{label} must be one number. Give a weight per pixel to the clique, as a grid.")
         return Energy(tuple(Term(term.call, term.support, term.scale * scale) for term in self.terms))
 
     __rmul__ = __mul__
@@ -115,9 +113,7 @@ class Energy:
         for rule in self.rules:
             grids = self._resolve(rule, nodes, earlier, first).grids
             result = rule.apply(*(values[g.name] if isinstance(g, Field) else g for g in grids))
-            nodes.append(
-                tuple(map(jax.numpy.asarray, result if isinstance(result, tuple | list) else [result]))
-            )
+            nodes.append(tuple(map(jax.numpy.asarray, result if isinstance(result, tuple | list) else [result])))
         return nodes
 
     def hold(self, nodes: Nodes, earlier: Nodes | None = None, first: Any = False) -> list[Term]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend import core
 
 from .errors import DeclarationError
 from .fields import Field, float_dtype
@@ -72,10 +73,7 @@ class Call:
 
     def map_inputs(self, change: Callable[[Any], Any]) -> "Call":
         """The same call with `change` applied to each of its inputs."""
-        grids = (
-            PerClique(tuple(map(change, g.grids))) if isinstance(g, PerClique) else change(g)
-            for g in self.grids
-        )
+        grids = (PerClique(tuple(map(change, g.grids))) if isinstance(g, PerClique) else change(g) for g in self.grids)
         return Call(self.function, tuple(grids), self.parameters)
 
     def apply(self, *arrays: Any) -> Any:
@@ -179,18 +177,14 @@ def _static(value: Any, label: str) -> _Static:
 def result_shapes(call: Call, arguments: Sequence[jax.ShapeDtypeStruct]) -> Any:
     """The shapes that the function returns for `arguments`. It is traced once for each set of shapes."""
     leaves, structure = jax.tree.flatten(Call(call.function, (), call.parameters))
-    return _trace(
-        structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), tuple(arguments), float_dtype()
-    )
+    return _trace(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), tuple(arguments), float_dtype())
 
 
 @functools.lru_cache(maxsize=1024)
 def _trace(structure: Any, leaves: tuple, arguments: tuple, _precision: np.dtype) -> Any:
     call = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
     try:
-        jaxpr, shapes = jax.make_jaxpr(lambda call, *arrays: call.apply(*arrays), return_shape=True)(
-            call, *arguments
-        )
+        jaxpr, shapes = jax.make_jaxpr(lambda call, *arrays: call.apply(*arrays), return_shape=True)(call, *arguments)
     except jax.errors.TracerBoolConversionError as error:
         raise DeclarationError(
             f"{call.name} uses a Python `if`, `and`, `or`, `min` or `max` on a traced value. Use jnp.where, &, |, "
@@ -213,12 +207,16 @@ def _trace(structure: Any, leaves: tuple, arguments: tuple, _precision: np.dtype
 
 def _check_indices(name: str, jaxpr: Any) -> None:
     """JAX reads `x[2]` of a pair as `x[1]`, without a word."""
+    written = {}  # an index that is out of range is wrapped as if it might be negative, then clamped
     for equation in jaxpr.eqns:
+        if equation.primitive.name == "select_n":
+            written[equation.outvars[0]] = equation.invars[1]
         if equation.primitive.name == "dynamic_slice":
             array, *starts = equation.invars
             for size, start in zip(array.aval.shape, starts, strict=False):
-                if getattr(start, "val", 0) >= size > 0:
+                index = start if isinstance(start, core.Literal) else written.get(start)
+                if isinstance(index, core.Literal) and not -size <= index.val < size:
                     raise DeclarationError(
-                        f"{name} reads index {start.val} of an array of shape {array.aval.shape}. A clique "
+                        f"{name} reads index {index.val} of an array of shape {array.aval.shape}. A clique "
                         "gets one value per offset of its stencil, counted from 0."
                     )

@@ -34,9 +34,7 @@ class Factor:
     def on(self, stencil: Stencil) -> "Factor":
         """The same clique function on another stencil."""
         if not isinstance(self.support, Stencil):
-            raise DeclarationError(
-                f"{name_of(self.function)} works on whole grids; only cliques have stencils."
-            )
+            raise DeclarationError(f"{name_of(self.function)} works on whole grids; only cliques have stencils.")
         return clique(stencil, static=self.static)(self.function)
 
     def __call__(self, /, *grids: Any, **parameters: Any) -> Energy:
@@ -70,9 +68,7 @@ def clique(stencil: Stencil, *, static: Sequence[str] = ()) -> Callable[[Functio
         Energy(smooth)
     """
     if not isinstance(stencil, Stencil):
-        raise DeclarationError(
-            f"A clique needs a stencil, as in @mrf.clique(mrf.NEIGHBOURS_4); got {stencil!r}."
-        )
+        raise DeclarationError(f"A clique needs a stencil, as in @mrf.clique(mrf.NEIGHBOURS_4); got {stencil!r}.")
     return lambda function: Factor(function, stencil, static)
 
 
@@ -110,9 +106,7 @@ def _check_clique(call: Call, stencil: Stencil) -> None:
                 "clique shapes. Give one grid for each."
             )
     for index, offsets in enumerate(stencil.shapes):
-        arguments = [
-            jax.ShapeDtypeStruct(r.shape, r.grid.dtype) for r in reads(call, stencil, index, offsets)
-        ]
+        arguments = [jax.ShapeDtypeStruct(r.shape, r.grid.dtype) for r in reads(call, stencil, index, offsets)]
         result = result_shapes(call, arguments)
         if getattr(result, "shape", None) != ():
             raise DeclarationError(

@@ -35,9 +35,7 @@ class Field:
         except TypeError:
             sizes = ()
         if len(sizes) != 2 or min(sizes) < 1:
-            raise DeclarationError(
-                f"Field {name!r} needs a shape (rows, columns), both 1 or more; got {shape}."
-            )
+            raise DeclarationError(f"Field {name!r} needs a shape (rows, columns), both 1 or more; got {shape}.")
         self.__dict__.update(name=name, shape=sizes)
 
     def __init_subclass__(cls) -> None:

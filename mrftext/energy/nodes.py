@@ -10,9 +10,7 @@ from .calls import Node, PerClique, bind, result_shapes
 from .errors import DeclarationError
 
 
-def derived(
-    function: Callable[..., Any], /, *grids: Any, static: Sequence[str] = (), **parameters: Any
-) -> Any:
+def derived(function: Callable[..., Any], /, *grids: Any, static: Sequence[str] = (), **parameters: Any) -> Any:
     """A grid worth `function(*grids, **parameters)` at the current estimate, held fixed within a solve.
 
     Args:

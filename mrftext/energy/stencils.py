@@ -30,9 +30,7 @@ class Stencil:
 
     def __init__(self, *shapes: Sequence[Offset], layout: tuple[int, ...] = (-1,)) -> None:
         try:
-            parsed = tuple(
-                tuple((operator.index(r), operator.index(c)) for r, c in shape) for shape in shapes
-            )
+            parsed = tuple(tuple((operator.index(r), operator.index(c)) for r, c in shape) for shape in shapes)
         except (TypeError, ValueError):
             parsed = ()
         if not parsed or not all(parsed):
@@ -44,9 +42,7 @@ class Stencil:
             if len(set(shape)) < len(shape):
                 raise DeclarationError(f"The clique shape {list(shape)} repeats an offset: list each once.")
             if layout != (-1,) and math.prod(layout) != len(shape):
-                raise DeclarationError(
-                    f"The {len(shape)} offsets {list(shape)} do not fill the layout {layout}."
-                )
+                raise DeclarationError(f"The {len(shape)} offsets {list(shape)} do not fill the layout {layout}.")
         self.__dict__.update(shapes=parsed, layout=tuple(layout))
 
 
@@ -83,9 +79,8 @@ class Placement:
         return cls(offsets, (grid[0] - max(rows) + min(rows), grid[1] - max(columns) + min(columns)))
 
     def read(self, grid: jax.Array, offset: Offset) -> jax.Array:
-        """Each clique's value at `offset`: `(rows, columns, *channels)` to `(*channels, *count)`."""
-        part = grid[offset[0] : offset[0] + self.count[0], offset[1] : offset[1] + self.count[1]]
-        return jnp.moveaxis(part, (0, 1), (-2, -1))
+        """Each clique's value at `offset`: `(rows, columns, *channels)` to `(*count, *channels)`."""
+        return grid[offset[0] : offset[0] + self.count[0], offset[1] : offset[1] + self.count[1]]
 
     def spread(self, each: jax.Array, offset: Offset, grid: tuple[int, int]) -> jax.Array:
         """The reverse of `read`: one value per clique, laid on a grid of zeros at `offset`."""

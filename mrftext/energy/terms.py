@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from .calls import Call, PerClique, static_field
 from .fields import Field, Values, float_dtype
+from .indexing import call_stacked
 from .stencils import Offset, Placement, Stencil
 
 Slot = tuple[str, Offset]
@@ -55,9 +56,7 @@ class Term:
         for index, shape in enumerate(self.support.shapes):
             placement = Placement.of(shape, grid)
             if min(placement.count) > 0:
-                yield Family(
-                    self, placement, grid, tuple(reads(self.call, self.support, index, placement.offsets))
-                )
+                yield Family(self, placement, grid, tuple(reads(self.call, self.support, index, placement.offsets)))
 
     def energy(self, values: Values) -> jax.Array:
         if self.support is Whole.ENERGY:
@@ -85,20 +84,12 @@ def reads(call: Call, stencil: Stencil, index: int, offsets: Sequence[Offset]) -
     """The arguments that the function gets for the stencil's shape number `index`."""
     layout = (len(offsets),) if stencil.layout == (-1,) else stencil.layout
     for grid in call.grids:
-        yield (
-            Read(grid.grids[index], offsets[:1], ())
-            if isinstance(grid, PerClique)
-            else Read(grid, offsets, layout)
-        )
+        yield (Read(grid.grids[index], offsets[:1], ()) if isinstance(grid, PerClique) else Read(grid, offsets, layout))
 
 
 @dataclass(frozen=True)
 class Family:
-    """All the cliques of one shape in one term.
-
-    Arrays with a value for each clique keep the cliques on their last two axes, so that the work on
-    them is elementwise along rows.
-    """
+    """All the cliques of one shape in one term."""
 
     term: Term
     placement: Placement
@@ -111,39 +102,33 @@ class Family:
         unknown = (read for read in self.reads if isinstance(read.grid, Field))
         return list(dict.fromkeys((read.grid.name, offset) for read in unknown for offset in read.offsets))
 
-    def unknowns(self, values: Values) -> jax.Array:
-        """The slots' values in every clique: `(slots, *count)`."""
-        planes = [
-            self.placement.read(values[name], offset).astype(float_dtype()) for name, offset in self.slots
-        ]
-        return jnp.stack(planes) if planes else jnp.zeros((0, *self.placement.count))
+    def unknowns(self, values: Values) -> list[jax.Array]:
+        """Each slot's value in every clique."""
+        return [self.placement.read(values[name], offset).astype(float_dtype()) for name, offset in self.slots]
 
-    def knowns(self) -> list[jax.Array]:
-        """The known arguments of every clique, each `(*shape, *count)`. Single numbers are left out."""
-        stacks = []
-        for read in self.reads:
-            if not isinstance(read.grid, Field) and read.grid.shape:
-                planes = [self.placement.read(read.grid, offset) for offset in read.offsets]
-                stacks.append(jnp.stack(planes).reshape(*read.shape, *self.placement.count))
-        return stacks
+    def knowns(self) -> list[list[jax.Array]]:
+        """The known grids at each of their offsets, `(*count, *channels)`. Single numbers are left out."""
+        known = (read for read in self.reads if not isinstance(read.grid, Field) and read.grid.shape)
+        return [[self.placement.read(read.grid, offset) for offset in read.offsets] for read in known]
 
-    def local(self, unknowns: jax.Array, knowns: Sequence[jax.Array]) -> jax.Array:
-        """The energy of one clique, from its `(slots,)` unknowns and its known arguments."""
-        slots, remaining, arguments = self.slots, iter(knowns), []
+    def first_knowns(self) -> list[list[jax.Array]]:
+        """The known values of the first clique."""
+        return jax.tree.map(lambda known: known[0, 0], self.knowns())
+
+    def local(self, unknowns: Sequence[jax.Array], knowns: Sequence[Sequence[jax.Array]]) -> jax.Array:
+        """The energy of one clique, from the values of its slots and of its known grids."""
+        slots, remaining = dict(zip(self.slots, unknowns, strict=True)), iter(knowns)
+        pieces: list[Sequence[jax.Array]] = []
         for read in self.reads:
             if isinstance(read.grid, Field):
-                where = [slots.index((read.grid.name, offset)) for offset in read.offsets]
-                in_a_row = where == list(range(where[0], where[-1] + 1))
-                values = unknowns[where[0] : where[-1] + 1] if in_a_row else unknowns[jnp.array(where)]
-                arguments.append(values.reshape(read.shape).astype(read.grid.dtype))
+                pieces.append([slots[read.grid.name, offset].astype(read.grid.dtype) for offset in read.offsets])
             else:
-                arguments.append(
-                    next(remaining) if read.grid.shape else jnp.broadcast_to(read.grid, read.shape)
-                )
-        return self.term.scale * jnp.asarray(self.term.call.apply(*arguments), float_dtype())
+                pieces.append(next(remaining) if read.grid.shape else [read.grid] * len(read.offsets))
+        energy = call_stacked(self.term.call.apply, pieces, [read.layout for read in self.reads])
+        return self.term.scale * jnp.asarray(energy, float_dtype())
 
-    def each(self, function: Callable[..., Any], unknowns: jax.Array) -> Any:
-        """`function(unknowns, knowns)` of one clique, mapped over all. The results end in `count`."""
-        for _ in range(2):
-            function = jax.vmap(function, in_axes=-1, out_axes=-1)
+    def each(self, function: Callable[..., Any], unknowns: Any) -> Any:
+        """`function(unknowns, knowns)` of one clique, mapped over all. The results start with `count`."""
+        for size in reversed(self.placement.count):
+            function = jax.vmap(function, axis_size=size)
         return function(unknowns, self.knowns())

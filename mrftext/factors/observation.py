@@ -69,9 +69,7 @@ def _through_function(
 ) -> jax.Array:
     predicted = model(x, **dict(fixed), **parameters)
     if predicted.shape != data.shape:
-        raise ValueError(
-            f"the function returned shape {predicted.shape}, but the data have shape {data.shape}."
-        )
+        raise ValueError(f"the function returned shape {predicted.shape}, but the data have shape {data.shape}.")
     return (predicted - data) / jax.numpy.broadcast_to(noise, data.shape)
 
 

@@ -52,15 +52,11 @@ class Camera:
         psf, noise = _positive(psf, "psf"), _positive(noise, "noise")
         shifts = as_float(shifts, "Camera: shifts")
         if shifts.ndim != 2 or shifts.shape[1] != 2 or not len(shifts):
-            raise ValueError(
-                f"Camera: shifts must hold one (dy, dx) for each frame; got shape {shifts.shape}."
-            )
+            raise ValueError(f"Camera: shifts must hold one (dy, dx) for each frame; got shape {shifts.shape}.")
         if angles is not None:
             angles = as_float(angles, "Camera: angles")
             if angles.shape != (len(shifts),):
-                raise ValueError(
-                    f"Camera: give one angle for each of the {len(shifts)} shifts; got {angles.shape}."
-                )
+                raise ValueError(f"Camera: give one angle for each of the {len(shifts)} shifts; got {angles.shape}.")
         if radius is None:
             if isinstance(psf, jax.core.Tracer):
                 raise ValueError("Camera: psf is traced, so give radius= too, about 4 times the largest psf.")

@@ -19,9 +19,7 @@ def bicubic(frames: Any, camera: Camera) -> jax.Array:
     image = jnp.asarray(frames, camera.shifts.dtype)
     image = image[0] if image.ndim == 3 else image
     for axis in range(2):
-        at = (
-            jnp.arange(camera.zoom * len(image)) - (camera.zoom - 1) / 2 - camera.shifts[0, axis]
-        ) / camera.zoom
+        at = (jnp.arange(camera.zoom * len(image)) - (camera.zoom - 1) / 2 - camera.shifts[0, axis]) / camera.zoom
         taps = jnp.floor(at) + jnp.arange(-1, 3)[:, None]
         d = jnp.abs(at - taps)
         weights = jnp.where(d <= 1, (1.5 * d - 2.5) * d * d + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2)

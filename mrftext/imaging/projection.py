@@ -98,9 +98,7 @@ def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection
     tiles = [math.ceil((size // zoom + 2 * outside) / side) for size in x.shape]
 
     before = zoom * outside + blur.radius + 1
-    padded = jnp.pad(
-        x, [(before, (n + 1) * zoom * side - before - s) for n, s in zip(tiles, x.shape, strict=True)]
-    )
+    padded = jnp.pad(x, [(before, (n + 1) * zoom * side - before - s) for n, s in zip(tiles, x.shape, strict=True)])
     blocks = padded.reshape(tiles[0] + 1, zoom * side, tiles[1] + 1, zoom * side)
     blocks = jnp.concatenate([blocks[:, :, :-1], blocks[:, :, 1:, :overlap]], axis=3)
     windows = jnp.concatenate([blocks[:-1], blocks[1:, :overlap]], axis=1).swapaxes(0, 1)
@@ -118,9 +116,7 @@ def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection
         samples.append(jnp.arange(count) + moved + outside)
 
     def arrange(lattice: jax.Array) -> jax.Array:
-        return (
-            lattice.reshape(-1, tiles[0], side, tiles[1], side).swapaxes(1, 2).reshape(len(first), -1, side)
-        )
+        return lattice.reshape(-1, tiles[0], side, tiles[1], side).swapaxes(1, 2).reshape(len(first), -1, side)
 
     def to_frames(sums: jax.Array) -> jax.Array:
         lattice = sums.reshape(-1, side, tiles[0], tiles[1] * side).swapaxes(1, 2)
@@ -136,11 +132,8 @@ def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection
 
 @jax.vmap
 def _select(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    """`image[rows][:, columns]` for runs of consecutive indices, 0 outside the image."""
-    sizes = (len(rows), len(columns))
-    padded = jnp.pad(image, [(size, size) for size in sizes])
-    starts = [jnp.maximum(run[0] + len(run), 0) for run in (rows, columns)]
-    return jax.lax.dynamic_slice(padded, starts, sizes)
+    """`image[rows][:, columns]`, 0 outside the image."""
+    return image.at[rows[:, None], columns].get(mode="fill", fill_value=0, wrap_negative_indices=False)
 
 
 def _rotated(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, angles: jax.Array) -> Projection:
@@ -176,12 +169,8 @@ def _rotated(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, angles: jax
         origin = jnp.clip(jax.lax.stop_gradient(origin), -span, size)
         positions = jnp.arange(span)
         inside = (origin[..., None] + positions >= 0) & (origin[..., None] + positions < size[..., None])
-        down, across = (
-            blur.weights((corner - origin)[..., None] + inner[:, None], positions) * inside[:, :, None]
-        )
-        windows = jax.vmap(lambda at: jax.lax.dynamic_slice(padded, at, (span, span)), 1)(
-            origin.astype(int) + span
-        )
+        down, across = blur.weights((corner - origin)[..., None] + inner[:, None], positions) * inside[:, :, None]
+        windows = jax.vmap(lambda at: jax.lax.dynamic_slice(padded, at, (span, span)), 1)(origin.astype(int) + span)
         return jnp.sum((down @ windows) * across, axis=-1), _inverse(down.sum(-1)) * _inverse(across.sum(-1))
 
     sums, gain = jax.vmap(frame)((first, angles))

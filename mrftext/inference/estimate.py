@@ -76,9 +76,7 @@ class Estimate:
     status: jax.Array
 
     @classmethod
-    def of(
-        cls, values: Values, energy: Any, residual: Any, status: Any, certified: Any = False
-    ) -> "Estimate":
+    def of(cls, values: Values, energy: Any, residual: Any, status: Any, certified: Any = False) -> "Estimate":
         status = jnp.asarray(status, jnp.int32)
         converged = status == Status.CONVERGED
         return cls(values, energy, converged, converged & certified, residual, status)
@@ -99,15 +97,12 @@ def first_status(*cases: tuple[Any, Status], otherwise: Status) -> jax.Array:
 
 def report(estimate: Estimate, budget: Budget) -> None:
     """Raise or warn about a solve that did not converge. Under `jit` and `vmap` only the result can tell."""
-    if (
-        isinstance(estimate.status, jax.core.Tracer)
-        or (status := Status(int(estimate.status))) is Status.CONVERGED
-    ):
+    if isinstance(estimate.status, jax.core.Tracer) or (status := Status(int(estimate.status))) is Status.CONVERGED:
         return
     cause = _CAUSES[status].format(residual=float(estimate.residual))
     if status >= Status.UNBOUNDED:
         raise SolveError(cause)
     if isinstance(estimate.energy, jax.core.Tracer):
         raise SolveError(f"Only a converged solve can be differentiated. {cause}")
-    if status is not Status.OUT_OF_ITERATIONS or budget.max_iterations is None:
+    if status is Status.UNSETTLED or budget.max_iterations is None:
         warnings.warn(cause, ConvergenceWarning, stacklevel=3)

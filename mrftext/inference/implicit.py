@@ -1,5 +1,6 @@
 """The derivative of a minimiser with respect to the energy's parameters, by the implicit function theorem."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from ..energy.fields import Values
 from . import linear_cg
 from ._jaxopt import jaxopt
 from .estimate import Budget, Estimate
-from .problems import Curvature, RealProblem
+from .problems import RealProblem
 
 
 def minimiser_tangent(
@@ -31,13 +32,13 @@ def minimiser_tangent(
         return jax.tree.map(lambda free, v: jnp.where(free, v, 0), free, v) if problem.bounded else v
 
     full = problem.curvature(x)
-    curvature = Curvature(lambda v: restrict(full.apply(restrict(v))), full.diagonal, full.convex)
+    curvature = dataclasses.replace(
+        full, apply=lambda v: restrict(full.apply(restrict(v))), local=full.local or problem.bounded
+    )
 
     def checked(_: Any, right: Values) -> Values:
         solution = linear_cg.solve(curvature, restrict(right), Budget())
-        return jax.tree.map(
-            lambda v: jnp.where(solution.converged & estimate.converged, v, jnp.nan), solution.values
-        )
+        return jax.tree.map(lambda v: jnp.where(solution.converged & estimate.converged, v, jnp.nan), solution.values)
 
     def solve(_: Any, right: Values) -> Values:
         return jax.lax.custom_linear_solve(curvature.apply, right, checked, symmetric=True)

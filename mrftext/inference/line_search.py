@@ -34,18 +34,12 @@ def _stepper(solver: Any, problem: RealProblem, first: Point, *arguments: Any) -
     def step(point: Point) -> Point:
         with jax.default_matmul_precision("highest"):
             x, state = solver.update(point.x, point.state, *arguments)
-        move, change = (
-            jax.tree.map(jnp.subtract, *pair) for pair in ((x, point.x), (state.grad, point.gradient))
-        )
+        move, change = (jax.tree.map(jnp.subtract, *pair) for pair in ((x, point.x), (state.grad, point.gradient)))
         reach = dot(move, change) / dot(change, change)
-        moved = Point(
-            problem.project(x), state.value, state.grad, jnp.where(reach > 0, reach, point.reach), state
-        )
+        moved = Point(problem.project(x), state.value, state.grad, jnp.where(reach > 0, reach, point.reach), state)
         # Both solvers can lose their way, L-BFGS-B to NaN. They then start afresh from the last good point.
         slack = 8 * jnp.finfo(reach.dtype).eps * jnp.abs(point.value)
         sound = (state.value <= point.value + slack) & jnp.isfinite(reach)
-        return jax.lax.cond(
-            sound, lambda: moved, lambda: select(True, point._replace(state=restart(point)), moved)
-        )
+        return jax.lax.cond(sound, lambda: moved, lambda: select(True, point._replace(state=restart(point)), moved))
 
     return restart(first), step

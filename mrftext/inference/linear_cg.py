@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from ..energy.fields import Values, float_dtype
 from ._jaxopt import jaxopt
 from .estimate import Budget, Estimate, Status, first_status
+from .preconditioner import preconditioner
 from .problems import Curvature, RealProblem, add, dot, norm, signs
 
 ITERATIONS = 5000
@@ -59,18 +60,15 @@ def _iterate(
 ) -> Estimate:
     tol = default_tolerance() if budget.tol is None else budget.tol
     iterations = ITERATIONS if budget.max_iterations is None else budget.max_iterations
-    scales = curvature.scales()
-    inverse = jax.tree.map(jnp.reciprocal, scales)
+    precondition = preconditioner(curvature)
 
-    def precondition(v: Values) -> Values:
-        return jax.tree.map(operator.mul, inverse, v)
+    def scaled_norm(gradient: Values) -> jax.Array:
+        return norm(jax.tree.map(operator.truediv, gradient, curvature.scales()))
 
     def sizes(gradient: Values) -> jax.Array:
         # A few heavily weighted sites can hide all the others in the plain norm. Unless the caller asked for
         # that norm, the gradient must be small relative to each site's own curvature too.
-        return jnp.array(
-            [norm(gradient)] if budget.tol is not None else [norm(gradient), norm(precondition(gradient))]
-        )
+        return jnp.array([norm(gradient)] if budget.tol is not None else [norm(gradient), scaled_norm(gradient)])
 
     at_zero = value_and_gradient(zero)
     x, (energy, gradient) = (zero, at_zero) if start is None else (start, value_and_gradient(start))
@@ -88,9 +86,7 @@ def _iterate(
         size = norm(state.gradient)  # a right-hand side of length 1 keeps CG's products in range
         downhill = jax.tree.map(lambda g: g * (-1 / size), state.gradient)
         aim = jnp.maximum(0.8 * tol / state.residual, 0.1 * jnp.finfo(size.dtype).eps)
-        step = jaxopt.linear_solve.solve_cg(
-            curvature.apply, downhill, tol=aim, maxiter=iterations, M=precondition
-        )
+        step = jaxopt.linear_solve.solve_cg(curvature.apply, downhill, tol=aim, maxiter=iterations, M=precondition)
         x = add(state.x, jax.tree.map(lambda s: s * size, step))
         energy, gradient = value_and_gradient(x)
         return _Round(state.count + 1, x, energy, gradient, measure(gradient), state.residual)
@@ -99,7 +95,7 @@ def _iterate(
     last = jax.lax.while_loop(unfinished, improve, first)
 
     # Rounding x alone leaves this much gradient, however long the solver runs.
-    at_floor = norm(precondition(last.gradient)) <= 8 * jnp.finfo(energy.dtype).eps * norm(last.x)
+    at_floor = scaled_norm(last.gradient) <= 8 * jnp.finfo(energy.dtype).eps * norm(last.x)
     at_floor &= last.residual < 0.05
     ran_away = ~jnp.isfinite(last.residual)
     if budget.max_iterations is None:
@@ -132,9 +128,7 @@ def has_negative_curvature(curvature: Curvature) -> jax.Array:
         # Under vmap both branches run, so the known cases are also given no iterations.
         iterations = jnp.where(curvature.convex, 0, 300)
         zero = jax.tree.map(jnp.zeros_like, start)
-        end = jaxopt.linear_solve.solve_cg(
-            guarded, zero, init=start, atol=1e-5 * norm(start), maxiter=iterations
-        )
+        end = jaxopt.linear_solve.solve_cg(guarded, zero, init=start, atol=1e-5 * norm(start), maxiter=iterations)
         return jnp.isnan(norm(end))
 
     return jax.lax.cond(curvature.convex, lambda: jnp.array(False), search)

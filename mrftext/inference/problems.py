@@ -96,11 +96,13 @@ class Curvature:
         apply: its product with a vector.
         diagonal: its diagonal; of a term on whole grids, an estimate of the diagonal's mean.
         convex: true if it is known to be semidefinite; false says nothing.
+        local: whether it comes from cliques alone.
     """
 
     apply: Callable[[Values], Values]
     diagonal: Values
     convex: jax.Array
+    local: bool
 
     def scales(self) -> Values:
         """A positive stand-in for the diagonal, to precondition with."""

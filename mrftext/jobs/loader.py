@@ -6,7 +6,7 @@ import inspect
 import os
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -49,7 +49,7 @@ class Model:
                 defaults[keyword.name] = keyword.default
         return defaults
 
-    def check(self, settings: Mapping[str, Any]) -> None:
+    def check(self, settings: Iterable[str]) -> None:
         """Refuse settings that no hook takes."""
         for name in settings:
             if not any(name == parameter.name for hook in HOOKS for parameter in self._parameters(hook)):
@@ -59,9 +59,7 @@ class Model:
     def takes(self, hook: str, name: str) -> bool:
         return any(p.name == name or p.kind is p.VAR_KEYWORD for p in self._parameters(hook))
 
-    def call(
-        self, hook: str, inputs: tuple[Any, ...], keywords: Mapping[str, Any], absent: Any = None
-    ) -> Any:
+    def call(self, hook: str, inputs: tuple[Any, ...], keywords: Mapping[str, Any], absent: Any = None) -> Any:
         """Call a hook with the inputs and keywords that it asks for. A missing hook gives `absent`."""
         if not hasattr(self.module, hook):
             return absent
@@ -85,9 +83,7 @@ class Model:
 def built_in() -> list[str]:
     """The names of the ready-made models."""
     package = importlib.import_module("mrftext.models")
-    return sorted(
-        found.name for found in pkgutil.iter_modules(package.__path__) if not found.name.startswith("_")
-    )
+    return sorted(found.name for found in pkgutil.iter_modules(package.__path__) if not found.name.startswith("_"))
 
 
 def load(source: ModelSource, job: str | None = None) -> Model:
@@ -99,9 +95,7 @@ def load(source: ModelSource, job: str | None = None) -> Model:
     elif Path(source).suffix.lower() == ".py":
         model = Model(str(source), _execute(Path(source).resolve(), Path(source).read_bytes()))
     else:
-        raise ValueError(
-            f"There is no model {str(source)!r}. Give one of {built_in()}, or the path of a .py file."
-        )
+        raise ValueError(f"There is no model {str(source)!r}. Give one of {built_in()}, or the path of a .py file.")
     if job not in (None, model.job):
         raise ValueError(f"Model {model.name} is for {model.job}, not {job}.")
     return model

@@ -43,9 +43,7 @@ def restore(model: Model, inputs: tuple[Any, ...], field: str, settings: Mapping
     log.info("Compiling and solving")
     posterior = compile(model.call("energy", inputs, keywords))
     if field not in posterior.declared.fields:
-        raise ValueError(
-            f"The energy of model {model.name} must have a field named {field!r}: it is the result."
-        )
+        raise ValueError(f"The energy of model {model.name} must have a field named {field!r}: it is the result.")
     start = model.call("start", inputs, keywords)
     init = start if start is None or isinstance(start, Mapping) else {field: start}
     best = posterior.map(init, **model.call("options", inputs, keywords, absent={}))
@@ -56,6 +54,4 @@ def restore(model: Model, inputs: tuple[Any, ...], field: str, settings: Mapping
 def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that are single values, as Python values; examples and other arrays are left out."""
     values = {name: v.item() if getattr(v, "shape", None) == () else v for name, v in keywords.items()}
-    return {
-        name: value for name, value in values.items() if isinstance(value, bool | int | float | str | None)
-    }
+    return {name: value for name, value in values.items() if isinstance(value, bool | int | float | str | None)}

@@ -36,14 +36,10 @@ def superres(
     chosen = load(model, "superres")
     frames = as_frames(data, None if shifts is None else len(shifts))
     if shifts is None and len(frames) > 1:
-        raise ValueError(
-            f"{len(frames)} frames need their shifts: give one (dy, dx) for each, in output pixels."
-        )
+        raise ValueError(f"{len(frames)} frames need their shifts: give one (dy, dx) for each, in output pixels.")
     camera = Camera(zoom, psf, noise, [(0, 0)] if shifts is None else shifts, angles)
     if len(camera.shifts) != len(frames):
-        raise ValueError(
-            f"There are {len(frames)} frames but {len(camera.shifts)} shifts: give one for each frame."
-        )
+        raise ValueError(f"There are {len(frames)} frames but {len(camera.shifts)} shifts: give one for each frame.")
     rows, columns = camera.grid(frames)
     if rows * columns > MAX_PIXELS:
         raise ValueError(

@@ -1,0 +1,100 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` does not wait for JAX."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+import typer
+
+from .messages import working
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where to write the result.")]
+ModelName = Annotated[str, typer.Option(metavar="NAME|FILE.py", help="A ready-made model, or your own file.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting of the model; see `mrftext models`.")
+]
+
+
+@app.callback()
+def main() -> None:
+    """Restore images of text with Markov random fields."""
+    # JAX reads these when it is imported. Compiled programs are kept, so a second run starts quickly.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("mrftext"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+@app.command()
+def demo(output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR")] = Path("mrftext-demo")) -> None:
+    """Degrade a sample page, restore it, print the scores and write a picture."""
+    with working():
+        from .demo import run_demo
+
+        lines = run_demo(output)
+    typer.echo("\n".join(lines))
+
+
+@app.command()
+def superres(
+    frames: Annotated[list[Path], typer.Argument(metavar="FRAME...", help="Views of one page, all of one size.")],
+    output: Output,
+    zoom: Annotated[int, typer.Option(min=1, help="How many times larger the result is.")] = 2,
+    psf: Annotated[float, typer.Option(metavar="S", help="The blur's standard deviation, in output pixels.")] = 1.0,
+    noise: Annotated[float, typer.Option(metavar="S", help="The noise's standard deviation; white is 1.")] = 0.02,
+    shift: Annotated[
+        list[str] | None, typer.Option(metavar="DY,DX", help="A frame's shift in output pixels; once for each frame.")
+    ] = None,
+    examples: Annotated[list[Path] | None, typer.Option(metavar="IMAGE", help="A sharp image of similar text.")] = None,
+    model: ModelName = "park2005",
+    settings: Settings = None,
+) -> None:
+    """Make one sharp, enlarged image from one or more blurred frames."""
+    with working():
+        from ..jobs.loader import load
+        from ..pages.bursts import superres_files
+        from .parsing import parse_settings, parse_shifts
+
+        camera = {"zoom": zoom, "psf": psf, "noise": noise, "shifts": parse_shifts(shift or [])}
+        chosen = parse_settings(settings or [], load(model, "superres"))
+        result = superres_files(frames, output, examples or (), model=model, **camera | chosen)
+    typer.echo(f"Wrote {output}: {result.image.shape[1]} × {result.image.shape[0]} pixels.")
+
+
+@app.command()
+def score(
+    result: Annotated[Path, typer.Argument(metavar="RESULT")],
+    truth: Annotated[Path, typer.Argument(metavar="TRUTH")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object; an infinite PSNR is null.")] = False,
+) -> None:
+    """Compare a result with the truth: RMSE, RMSEB, PSNR and SSIM, and DIBCO's scores if both are binary."""
+    with working():
+        from ..imaging import metrics
+        from ..pages.read import read
+
+        images = []
+        for path in (result, truth):
+            pages = read(path)
+            if len(pages) > 1:
+                raise ValueError(f"{path} has {len(pages)} pages, and score compares one page with one.")
+            images.append(pages[0].pixels)
+        scores = metrics.score(*images)
+    if as_json:
+        typer.echo(json.dumps({name: value if math.isfinite(value) else None for name, value in scores.items()}))
+    else:
+        for name, value in scores.items():
+            typer.echo(f"{'pseudo-FM (2010)' if name == 'pseudo_fm' else name.upper():<17}{value:.4f}")
+
+
+@app.command()
+def models() -> None:
+    """List the ready-made models and their settings."""
+    from ..jobs.loader import built_in, load
+
+    for model in map(load, built_in()):
+        settings = " ".join(f"{name}={value!r}" for name, value in model.defaults.items() if name != "examples")
+        typer.echo(f"{model.name} ({model.job}): {model.summary}\n    {settings}")

@@ -1,0 +1,134 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from oracles import dense_camera, differences
+from PIL import Image
+from typer.testing import CliRunner
+
+import mrftext as mrf
+from mrftext.cli.app import app
+
+SHIFTS = [(0, 0), (1, -0.5)]
+MODEL = """
+import mrftext as mrf
+
+JOB = "superres"
+
+def prepare(frames):
+    return {"level": float(frames.mean())}
+
+def energy(frames, camera, *, level, weight=3.0, pull=True):
+    x = mrf.Real("x", camera.grid(frames))
+    prior = mrf.smoothness(x, weight=weight) + pull * mrf.example_fidelity(x, level, beta=1)
+    return mrf.observed(x, frames, camera) + prior
+
+def finish(image, *, flips=0):
+    return image[::-1] if flips else image
+"""
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for n, frame in enumerate(np.random.default_rng(0).integers(100, 156, (2, 5, 6), np.uint8)):
+        Image.fromarray(frame).save(f"[b]{n}.png", dpi=(100, 100))
+    (tmp_path / "mine.py").write_text(MODEL)
+    return tmp_path
+
+
+BURST = ["superres", "[b]0.png", "[b]1.png", "--shift=0,0", "--shift=1,-0.5"]
+
+
+def test_a_users_model_file(folder):
+    result = run(*BURST, "-o", "new/out.png", "--model", "mine.py", "--set", "weight=7", "--set", "flips=1")
+    assert result.exit_code == 0
+    frames = np.stack([np.asarray(Image.open(f"[b]{n}.png")) for n in range(2)]) / 255
+    w, d = dense_camera((10, 12), 2, 1.0, SHIFTS) / 0.02, differences((10, 12))
+    expected = np.linalg.solve(
+        w.T @ w + 14 * d.T @ d + 2 * np.eye(120), w.T @ frames.ravel() / 0.02 + 2 * frames.mean()
+    )
+    with Image.open("new/out.png") as image:
+        np.testing.assert_allclose(np.asarray(image) / 255, expected.reshape(10, 12)[::-1], atol=0.6 / 255)
+        assert image.info["dpi"] == pytest.approx((200, 200), abs=0.1)
+
+
+def test_the_python_call_reports_its_settings(folder):
+    result = mrf.superres(np.full((5, 6, 3), 51, np.uint8), model="mine.py", zoom=3, weight=2)
+    np.testing.assert_allclose(result.image, np.full((15, 18), 0.2), atol=1e-4)
+    assert result.converged
+    assert result.settings.items() >= {"zoom": 3, "weight": 2, "pull": True, "psf": 1.0}.items()
+    assert result.settings["level"] == pytest.approx(0.2)
+
+
+def test_huber_is_capels_energy():
+    from mrftext.models import huber
+
+    rng = np.random.default_rng(1)
+    x, frames = 0.1 * rng.random((6, 8)), rng.random((2, 3, 4))
+    diagonals = differences(x.shape, [[(0, 0), (1, 1)], [(0, 1), (1, 0)]]) / 2**0.5
+    d = np.abs(np.vstack([differences(x.shape), diagonals]) @ x.ravel())
+    misfit = dense_camera(x.shape, 2, 1.0, SHIFTS) @ x.ravel() - frames.ravel()
+    expected = misfit @ misfit / 2 + 90 * np.where(d < 0.03, d**2, 0.06 * d - 0.03**2).sum()
+    energy = huber.energy(frames, mrf.Camera(2, 1.0, 1.0, SHIFTS), weight=90, threshold=0.03)
+    assert mrf.compile(energy).energy({"x": x}) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["superres", "[b]0.png", "[b]1.png"], "need their shifts"),
+        (["superres", "[b]0.png", "[b]1.png", "--shift=0,0"], "2 frames but 1 shifts"),
+        (["superres", "[b]0.png", "--shift=1"], "--shift takes two numbers"),
+        (["superres", "[b]missing.png"], "[b]missing.png"),
+        (["superres", "mine.py"], "not an image"),
+        ([*BURST, "--psf", "0"], "psf must be"),
+        ([*BURST, "--zoom", "5000"], "over the limit"),
+        ([*BURST, "--model", "nobody"], "There is no model 'nobody'"),
+        ([*BURST, "--model", "mine.py", "--set", "wieght=1"], "settings are: weight, pull, flips"),
+        ([*BURST, "--model", "mine.py", "--set", "pull=2"], "takes true or false"),
+        ([*BURST, "--model", "mine.py", "--set", "weight=-900"], "not bounded below"),
+        ([*BURST, "--model", "mine.py", "--examples", "[b]0.png"], "no setting 'examples'"),
+    ],
+)
+def test_errors_name_the_cause_and_write_nothing(folder, arguments, message):
+    result = run(*arguments, "-o", "out.png")
+    assert result.exit_code == 1
+    assert message in result.stderr
+    assert not (folder / "out.png").exists()
+
+
+def test_an_input_is_never_overwritten(folder):
+    before = (folder / "[b]1.png").read_bytes()
+    assert "is an input" in run(*BURST, "-o", folder / "[b]1.png").stderr
+    assert (folder / "[b]1.png").read_bytes() == before
+
+
+def test_score(folder):
+    a, b = (np.asarray(Image.open(f"[b]{n}.png")) / 255 for n in range(2))
+    scores = json.loads(run("score", "[b]0.png", "[b]1.png", "--json").stdout)
+    assert list(scores) == ["rmse", "rmseb", "psnr", "ssim"]
+    assert scores["rmse"] == pytest.approx(np.sqrt(np.mean((a - b) ** 2)))
+    assert json.loads(run("score", "[b]0.png", "[b]0.png", "--json").stdout)["psnr"] is None
+
+
+def test_models_are_listed_with_their_settings():
+    assert "huber (superres)" in (listing := run("models").stdout)
+    assert "threshold=0.02" in listing
+
+
+def test_the_demo_beats_bicubic(tmp_path):
+    lines = {line.split()[0]: line.split() for line in run("demo", "-o", tmp_path).stdout.splitlines()}
+    assert float(lines["park2005"][2]) < 0.7 * float(lines["bicubic"][2])
+    assert (tmp_path / "superres.png").exists()
+
+
+def test_help_does_not_load_jax():
+    code = "import sys, mrftext.cli.app; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

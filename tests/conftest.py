@@ -1,8 +1,11 @@
 import hypothesis
 import jax
 
-# Every example compiles a new program, so they are few, and the same in every run.
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
+# Every example compiles a new program, so they are few, not shrunk, and the same in every run.
+PHASES = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=12, database=None, phases=PHASES
+)
 hypothesis.settings.load_profile("seeded")
 
 # The command line turns the compilation cache on; tests must not fill the user's.

@@ -87,7 +87,9 @@ def test_what_is_called_quadratic_equals_its_taylor_polynomial(expression):
     if degree(function, zero) <= 2:
         slope, bend = jax.grad(function)(zero), jax.hessian(function)(zero)
         for x in np.random.default_rng(0).normal(0, 3, (3, 3)).astype(np.float32):
-            assert function(x) == pytest.approx(function(zero) + slope @ x + x @ bend @ x / 2, rel=1e-4, abs=1e-3)
+            assert function(x) == pytest.approx(
+                float(function(zero) + slope @ x + x @ bend @ x / 2), rel=1e-4, abs=1e-3
+            )
 
 
 def test_explain_gives_the_row_and_the_reason():

@@ -63,7 +63,7 @@ def test_random_quadratic_cliques_equal_a_dense_solve(shapes, rows, columns, see
     best = posterior.map(method="cg")
     assert best.certified
     np.testing.assert_allclose(best["x"].ravel(), np.linalg.solve(hessian, right), atol=1e-4)
-    assert best.energy == pytest.approx(posterior.energy(best), rel=1e-5, abs=1e-5)
+    assert best.energy == pytest.approx(float(posterior.energy(best)), rel=1e-5, abs=1e-5)
 
 
 @pytest.mark.parametrize(("shape", "angles"), [(SHAPE, None), (SHAPE, [0, 0.1]), ((4, 330), None)])
@@ -214,6 +214,7 @@ linear = mrf.clique(mrf.SITE)(lambda x: x)
 twist = mrf.clique(mrf.Stencil([(0, 0), (0, 1), (1, 0)]))(lambda x: 0.6 * x[0] * (x[1] + x[2]))
 UNBOUNDED = {
     "negative weight": lambda: denoising(weight=-0.2),
+    "concave": lambda: denoising(weight=-900),
     "start on the saddle": lambda: denoising(data=0 * DATA, weight=-0.2),
     "three sites": lambda: mrf.example_fidelity(X, 0, beta=1) + twist(X),
     "negated data term": lambda: denoising() - mrf.observed(X, DATA, jnp.flip, noise=0.5),

@@ -24,7 +24,7 @@ _LBFGS: Mapping[str, Minimiser] = {
     "lbfgs": functools.partial(descend, lbfgs),
     "lbfgsb": functools.partial(descend, lbfgsb),
 }
-_SMOOTH = {**_LBFGS, "nonlinear_cg": functools.partial(descend, nonlinear_cg)}
+_SMOOTH: Mapping[str, Minimiser] = {**_LBFGS, "nonlinear_cg": functools.partial(descend, nonlinear_cg)}
 
 
 @dataclass(frozen=True)

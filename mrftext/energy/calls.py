@@ -16,11 +16,6 @@ _NUMBERS = (int, float, np.number)
 _ARRAYS = (np.ndarray, jax.Array)
 
 
-def static_field() -> Any:
-    """A dataclass field that belongs to a pytree's structure and not to its leaves."""
-    return field(metadata={"static": True})
-
-
 @dataclass(frozen=True, eq=False)
 class Node:
     """One output of `mrf.derived`: a grid that is recomputed between solves.
@@ -58,7 +53,7 @@ class _Static:
 class Call:
     """`function(*grids, **parameters)`, not yet evaluated."""
 
-    function: Callable[..., Any] = static_field()
+    function: Callable[..., Any] = field(metadata={"static": True})
     grids: tuple[Any, ...]
     parameters: dict[str, Any]
 
@@ -217,6 +212,6 @@ def _check_indices(name: str, jaxpr: Any) -> None:
                 index = start if isinstance(start, core.Literal) else written.get(start)
                 if isinstance(index, core.Literal) and not -size <= index.val < size:
                     raise DeclarationError(
-                        f"{name} reads index {index.val} of an array of shape {array.aval.shape}. A clique "
+                        f"{name} reads index {int(index.val)} of an array of shape {array.aval.shape}. A clique "
                         "gets one value per offset of its stencil, counted from 0."
                     )

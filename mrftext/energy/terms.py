@@ -2,13 +2,13 @@
 
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from .calls import Call, PerClique, static_field
+from .calls import Call, PerClique
 from .fields import Field, Values, float_dtype
 from .indexing import call_stacked
 from .stencils import Offset, Placement, Stencil
@@ -33,7 +33,7 @@ class Term:
     """
 
     call: Call
-    support: Stencil | Whole = static_field()
+    support: Stencil | Whole = field(metadata={"static": True})
     scale: Any
 
     @property

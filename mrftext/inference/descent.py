@@ -78,7 +78,7 @@ def descend(method: Method, problem: RealProblem, start: Values | None, budget: 
     def residual(point: Point, slope: jax.Array, largest: jax.Array) -> jax.Array:
         # The gradient alone can mislead: one that was huge at a poor start makes any later one look small.
         distance = point.reach * slope / jnp.maximum(norm(point.x), extent)
-        return jnp.where(slope == 0, 0, jnp.maximum(slope / largest, distance / 10))
+        return jnp.where(slope == 0, 0, jnp.maximum(slope / largest, distance / 2))
 
     def unfinished(p: _Progress) -> jax.Array:
         return (p.residual > tol) & (p.count < iterations) & (p.idle < PATIENCE) & ~_ran_away(p.point, extent)

@@ -80,7 +80,9 @@ def _iterate(
 
     def unfinished(state: _Round) -> jax.Array:
         rounds = ROUNDS if budget.max_iterations is None else 1
-        return (state.residual > tol) & (state.count < rounds) & (state.residual < state.before / 2)
+        # The first round may go wholly to a few heavy sites.
+        gaining = (state.count < 2) | (state.residual < state.before / 2)
+        return (state.residual > tol) & (state.count < rounds) & gaining
 
     def improve(state: _Round) -> _Round:
         size = norm(state.gradient)  # a right-hand side of length 1 keeps CG's products in range
@@ -97,7 +99,7 @@ def _iterate(
     # Rounding x alone leaves this much gradient, however long the solver runs.
     at_floor = scaled_norm(last.gradient) <= 8 * jnp.finfo(energy.dtype).eps * norm(last.x)
     at_floor &= last.residual < 0.05
-    ran_away = ~jnp.isfinite(last.residual)
+    ran_away = ~jnp.isfinite(last.residual + last.energy)
     if budget.max_iterations is None:
         ran_away |= last.residual > jnp.maximum(first.residual, 1)
     status = first_status(
@@ -129,6 +131,6 @@ def has_negative_curvature(curvature: Curvature) -> jax.Array:
         iterations = jnp.where(curvature.convex, 0, 300)
         zero = jax.tree.map(jnp.zeros_like, start)
         end = jaxopt.linear_solve.solve_cg(guarded, zero, init=start, atol=1e-5 * norm(start), maxiter=iterations)
-        return jnp.isnan(norm(end))
+        return jnp.isnan(norm(end) + norm(guarded(start)))  # NaN at the start ends CG before its first step
 
     return jax.lax.cond(curvature.convex, lambda: jnp.array(False), search)

@@ -1,4 +1,4 @@
-"""The nearest 5×5 patch for each pixel of a 512² image, among 50,176 examples of which about 58% are blank.
+"""The nearest 5×5 patch for each pixel of a 512² image, among 50,176 examples of rendered text.
 
 Indexes are built before the clock starts. mrftext answers every query; a peer, whose time is proportional to
 the number of queries, answers an even sample of them. The answers must be equally near, to rounding.

@@ -18,7 +18,7 @@ from .harness import duration, isolated, measure, table
 from .scenes import ALPHA, BETA, blur_matrices, quadratic_energy, scene
 
 TOL = 1e-4
-CASES = [((48, 48), 2, 4), ((250, 334), 2, 4), ((1024, 1024), 2, 4), ((1005, 723), 3, 9)]
+CASES = [((48, 48), 2, 4), ((250, 334), 2, 4), ((1024, 1024), 2, 4), ((1302, 918), 2, 4), ((1005, 723), 3, 9)]
 
 
 def product(scene):
@@ -74,7 +74,8 @@ def strided_convolutions(scene):
     return jax_cg(scene, lambda taps, gain, x: gain * blur(taps, x), taps, gain)
 
 
-def scipy_separable(scene):
+def normal_equations(scene):
+    """The product with the Hessian and a function for the right-hand side, from sparse 1-D matrices."""
     pairs = [
         (scipy.sparse.csr_array(down), scipy.sparse.csr_array(across))
         for down, across in zip(blur_matrices(scene, 0), blur_matrices(scene, 1), strict=True)
@@ -88,12 +89,13 @@ def scipy_separable(scene):
         v = v.reshape(shape)
         return adjoint([down @ v @ across.T for down, across in pairs]) + prior_product(np, v, scene.edges)
 
-    def solve():
-        operator = scipy.sparse.linalg.LinearOperator((scene.g.size,) * 2, normal, dtype=np.float32)
-        right = adjoint(scene.frames) + 2 * BETA * scene.g
-        return scipy.sparse.linalg.cg(operator, right.ravel(), rtol=TOL)[0].reshape(shape)
+    return normal, lambda: adjoint(scene.frames) + 2 * BETA * scene.g
 
-    return solve
+
+def scipy_separable(scene):
+    normal, right = normal_equations(scene)
+    operator = scipy.sparse.linalg.LinearOperator((scene.g.size,) * 2, normal, dtype=np.float32)
+    return lambda: scipy.sparse.linalg.cg(operator, right().ravel(), rtol=TOL)[0].reshape(scene.g.shape)
 
 
 PEERS = {
@@ -114,9 +116,10 @@ def rows():
     for case in CASES:
         results = {name: isolated(timed, contender, case) for name, contender in (PEERS | OURS).items()}
         fastest = min((results[name][0] for name in PEERS), key=lambda timing: timing.warm)
+        normal, right = normal_equations(scene(*case))
         for name, (timing, peak) in results.items():
-            difference = np.abs(timing.result - fastest.result).max()
-            assert difference < 0.02, f"{name} disagrees with the fastest peer by {difference}"
+            residual = np.linalg.norm(normal(timing.result) - right()) / np.linalg.norm(right())
+            assert residual < 1.01 * TOL, f"{name} left a residual of {residual}"
             label = "{0[0]} × {0[1]}, zoom {1}, {2} frames".format(*case)
             ratio = f"{fastest.warm / timing.warm:.2f}×"
             yield label, name, duration(timing.warm), ratio, duration(timing.compile), f"{peak:.0f} MiB"

@@ -17,7 +17,7 @@ def huber(x: jax.Array, *, threshold: float, distance: float) -> jax.Array:
     return jnp.where(d < threshold, d**2, 2 * threshold * d - threshold**2)
 
 
-def energy(frames: jax.Array, camera: mrf.Camera, *, weight: float = 40.0, threshold: float = 0.02) -> mrf.Energy:
+def energy(frames: jax.Array, camera: mrf.Camera, *, weight: float = 25.0, threshold: float = 0.02) -> mrf.Energy:
     x = mrf.Real("x", camera.grid(frames))
     straight = huber(x, threshold=threshold, distance=1)
     diagonal = huber.on(DIAGONALS)(x, threshold=threshold, distance=2**0.5)

@@ -9,6 +9,7 @@ two neighbours agree in the Canny edges of the previous `g`. `docs/park2005.md` 
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 
 import mrftext as mrf
@@ -59,7 +60,8 @@ def energy(
     flat: float = 0.1,
 ) -> mrf.Energy:
     x = mrf.Real("x", camera.grid(frames))
-    g, edges = mrf.derived(underlying, x, ink, paper, index=index, probes=probes, flat=flat * contrast, static="probes")
+    blank = jnp.maximum(flat * contrast, camera.noise * (flat > 0))  # noise is not to be matched with strokes
+    g, edges = mrf.derived(underlying, x, ink, paper, index=index, probes=probes, flat=blank, static="probes")
     c1 = mrf.example_fidelity(x, g, beta=beta / contrast**2)
     c2 = mrf.edge_gated_smoothness(x, mrf.previous(edges), alpha=alpha / contrast**2)
     return mrf.observed(x, frames, camera) + c1 + c2

@@ -15,6 +15,8 @@ from ..inference.problems import Coefficients, Curvature, add, dot, signs
 from .analyse import degree, term_degree
 
 Matrix = list[list[jax.Array]]
+Forms = tuple[Callable[[Values], Values], Callable[[Values], jax.Array]]
+"""`v -> H v` and `v -> v' H v`."""
 
 
 def curvature(terms: Sequence[Term], at: Values) -> Curvature:
@@ -23,7 +25,6 @@ def curvature(terms: Sequence[Term], at: Values) -> Curvature:
     operators: list[Callable[[Values], Values]] = []
     mean_diagonal = {name: jnp.zeros((), value.dtype) for name, value in at.items()}
     convex = jnp.array(True)
-    probe = {name: signs(value.shape, seed) for seed, (name, value) in enumerate(at.items())}
     for term in terms:
         order = term_degree(term, at)
         if order < 2:
@@ -33,12 +34,13 @@ def curvature(terms: Sequence[Term], at: Values) -> Curvature:
                 _add_family(coefficients, family, _local_hessian(family, at, quadratic=order == 2))
             continue
         squares = term.support is Whole.RESIDUAL and order == 2
-        operator = _gauss_newton(term, at) if squares else jax.linearize(jax.grad(term.energy), at)[1]
+        operator, rayleigh = (_gauss_newton if squares else _hessian)(term, at)
         operators.append(operator)
         convex &= (term.scale >= 0) & squares
-        # Hutchinson's estimate of the trace: an operator's own diagonal is not at hand.
-        response = operator(probe)
-        mean_diagonal = add(mean_diagonal, {n: dot(probe[n], response[n]) / probe[n].size for n in at})
+        for name in term.fields:
+            # Hutchinson's estimate of the trace: an operator's own diagonal is not at hand.
+            probe = jax.tree.map(jnp.zeros_like, at) | {name: signs(at[name].shape)}
+            mean_diagonal[name] += rayleigh(probe) / at[name].size
 
     diagonal = coefficients.diagonal(at)
     return Curvature(
@@ -73,8 +75,13 @@ def _add_family(coefficients: Coefficients, family: Family, hessian: Matrix) -> 
                 coefficients.add(row_field, column_field, step, plane)
 
 
-def _gauss_newton(term: Term, at: Values) -> Callable[[Values], Values]:
+def _hessian(term: Term, at: Values) -> Forms:
+    _, product = jax.linearize(jax.grad(term.energy), at)
+    return product, lambda v: dot(v, product(v))
+
+
+def _gauss_newton(term: Term, at: Values) -> Forms:
     """`J' J`, which is the Hessian when the residual is linear."""
     _, forward = jax.linearize(term.output, jax.tree.map(jnp.zeros_like, at))
     backward = jax.linear_transpose(forward, at)
-    return lambda v: backward(term.scale * forward(v))[0]
+    return lambda v: backward(term.scale * forward(v))[0], lambda v: term.scale * jnp.sum(forward(v) ** 2)

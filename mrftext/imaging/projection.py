@@ -99,9 +99,9 @@ def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection
 
     before = zoom * outside + blur.radius + 1
     padded = jnp.pad(x, [(before, (n + 1) * zoom * side - before - s) for n, s in zip(tiles, x.shape, strict=True)])
-    blocks = padded.reshape(tiles[0] + 1, zoom * side, tiles[1] + 1, zoom * side)
+    blocks = padded.reshape(tiles[0] + 1, zoom * side, tiles[1] + 1, zoom * side).swapaxes(0, 1)
     blocks = jnp.concatenate([blocks[:, :, :-1], blocks[:, :, 1:, :overlap]], axis=3)
-    windows = jnp.concatenate([blocks[:-1], blocks[1:, :overlap]], axis=1).swapaxes(0, 1)
+    windows = jnp.concatenate([blocks[:, :-1], blocks[:overlap, 1:]])
 
     weights, gains, pixels, samples = [], [], [], []
     for axis, size in enumerate(x.shape):
@@ -133,7 +133,8 @@ def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection
 @jax.vmap
 def _select(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
     """`image[rows][:, columns]`, 0 outside the image."""
-    return image.at[rows[:, None], columns].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    outside: dict[str, Any] = {"mode": "fill", "fill_value": 0, "wrap_negative_indices": False}
+    return image.at[rows].get(**outside).at[:, columns].get(**outside)
 
 
 def _rotated(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, angles: jax.Array) -> Projection:

@@ -115,22 +115,23 @@ def _iterate(
 def has_negative_curvature(curvature: Curvature) -> jax.Array:
     """Whether the Hessian has a negative eigenvalue, which CG would take for a minimum.
 
-    Unless it is known to be convex, CG is run on `H x = 0` from a start with a share of every eigenvector.
-    It cannot remove the share of a negative one without first stepping along a direction of negative curvature.
+    Unless it is known to be convex, CG is made to recover a vector with a share of every eigenvector.
+    It cannot recover the share of a negative one without first stepping along a direction of negative curvature.
     """
-    scales = jax.tree.map(jax.lax.rsqrt, curvature.scales())
-    start = {name: signs(s.shape, 7) + 0.618 * signs(s.shape, 8) for name, s in scales.items()}
-
-    def guarded(v: Values) -> Values:
-        product = jax.tree.map(operator.mul, scales, curvature.apply(jax.tree.map(operator.mul, scales, v)))
-        poison = jnp.where(dot(v, product) < -1e-5 * dot(v, v), jnp.nan, 0)
-        return jax.tree.map(lambda p: p + poison, product)
 
     def search() -> jax.Array:
+        scales = jax.tree.map(jax.lax.rsqrt, curvature.scales())
+        start = {name: signs(s.shape, 7) + 0.618 * signs(s.shape, 8) for name, s in scales.items()}
+
+        def guarded(v: Values) -> Values:
+            product = jax.tree.map(operator.mul, scales, curvature.apply(jax.tree.map(operator.mul, scales, v)))
+            poison = jnp.where(dot(v, product) < -1e-5 * dot(v, v), jnp.nan, 0)
+            return jax.tree.map(lambda p: p + poison, product)
+
         # Under vmap both branches run, so the known cases are also given no iterations.
         iterations = jnp.where(curvature.convex, 0, 300)
-        zero = jax.tree.map(jnp.zeros_like, start)
-        end = jaxopt.linear_solve.solve_cg(guarded, zero, init=start, atol=1e-5 * norm(start), maxiter=iterations)
-        return jnp.isnan(norm(end) + norm(guarded(start)))  # NaN at the start ends CG before its first step
+        right = guarded(start)
+        end = jaxopt.linear_solve.solve_cg(guarded, right, tol=0, atol=1e-5 * norm(start), maxiter=iterations)
+        return jnp.isnan(norm(end) + norm(right))
 
     return jax.lax.cond(curvature.convex, lambda: jnp.array(False), search)

@@ -1,5 +1,6 @@
 """Preconditioners for conjugate gradients, built from products with the Hessian alone."""
 
+import functools
 import operator
 from collections.abc import Callable
 
@@ -12,37 +13,58 @@ import scipy.ndimage
 from ..energy.fields import Values, float_dtype
 from .problems import Curvature, signs
 
-SPECTRAL_SIDES = range(8, 321)
-"""The sides of a grid for which cosine transforms, as matrix products, cost less than the iterations they save."""
+ONE_TILE = range(8, 129)
+"""The sides for which a cosine transform of the whole side is cheap."""
+TILE = 16
+"""The side of a tile otherwise."""
+
+_product = functools.partial(jnp.matmul, precision="highest")
 
 
 def preconditioner(curvature: Curvature) -> Callable[[Values], Values]:
     """An approximate inverse of the Hessian.
 
     Cliques alone are served by the diagonal. A term on whole grids, such as a blur, is far from diagonal, but
-    nearly so in the cosine basis: there, a small grid takes less than half the iterations.
+    nearly so in the cosine basis of each tile: that saves about half the iterations.
     """
-    if curvature.local or not all(side in SPECTRAL_SIDES for v in curvature.diagonal.values() for side in v.shape):
+    if curvature.local or any(min(v.shape) < ONE_TILE.start for v in curvature.diagonal.values()):
         inverse = jax.tree.map(jnp.reciprocal, curvature.scales())
         return lambda v: jax.tree.map(operator.mul, inverse, v)
 
     scales = jax.tree.map(jax.lax.rsqrt, curvature.scales())
 
-    def to_spectrum(v: Values) -> Values:
-        return {name: _both_axes(_cosines, scales[name] * v[name]) for name in v}
+    def to_spectra(v: Values) -> Values:
+        return {name: _both_axes(_cosines, _tiles(scales[name] * v[name])) for name in v}
 
-    def from_spectrum(v: Values) -> Values:
-        return {name: scales[name] * _both_axes(lambda n: _cosines(n).T, v[name]) for name in v}
+    def from_spectra(v: Values) -> Values:
+        tiles = {name: _both_axes(lambda n: _cosines(n).T, v[name]) for name in v}
+        return {name: s * jax.linear_transpose(_tiles, s)(tiles[name])[0] for name, s in scales.items()}
 
     def gain(response: jax.Array) -> jax.Array:
-        # The response to random signs, squared and averaged over nearby frequencies, estimates the length
-        # of each row. Unlike an estimate of the diagonal it cannot come out negative.
-        power = _both_axes(_average, response**2)
+        # The response to random signs, squared and averaged over tiles and nearby frequencies, estimates the
+        # length of each row. Unlike an estimate of the diagonal it cannot come out negative.
+        power = _both_axes(_average, jnp.mean(response**2, axis=(0, 2), keepdims=True))
         return jax.lax.rsqrt(power + 1e-10 * power.mean() + 1e-20)
 
-    probe = {name: signs(v.shape, 20 + n) for n, (name, v) in enumerate(scales.items())}
-    gains = jax.tree.map(gain, to_spectrum(curvature.apply(from_spectrum(probe))))
-    return lambda v: from_spectrum(jax.tree.map(operator.mul, gains, to_spectrum(v)))
+    probe = {name: signs(jax.eval_shape(_tiles, v).shape, 20 + n) for n, (name, v) in enumerate(scales.items())}
+    gains = jax.tree.map(gain, to_spectra(curvature.apply(from_spectra(probe))))
+    return lambda v: from_spectra(jax.tree.map(operator.mul, gains, to_spectra(v)))
+
+
+def _tiles(grid: jax.Array) -> jax.Array:
+    """`(tiles down, rows, tiles across, columns)`. Tiles that the border cuts short are stretched to full size."""
+    rows, columns = (size if size in ONE_TILE else TILE for size in grid.shape)
+    if rest := grid.shape[1] % columns:
+        grid = jnp.concatenate([grid[:, :-rest], _product(grid[:, -rest:], _stretch(rest).T)], axis=1)
+    if rest := grid.shape[0] % rows:
+        grid = jnp.concatenate([grid[:-rest], _product(_stretch(rest), grid[-rest:])])
+    return grid.reshape(len(grid) // rows, rows, -1, columns)
+
+
+def _stretch(size: int) -> np.ndarray:
+    """Each cosine of a short tile becomes the nearest of a full one. Padding would put an edge in the tile."""
+    nearest = np.round(np.arange(size) * TILE / size).astype(int)
+    return (_cosines(TILE)[nearest].T @ _cosines(size)).astype(float_dtype())
 
 
 def _cosines(size: int) -> np.ndarray:
@@ -50,9 +72,11 @@ def _cosines(size: int) -> np.ndarray:
 
 
 def _average(size: int) -> np.ndarray:
-    return scipy.ndimage.gaussian_filter1d(np.eye(size), 2.0, axis=0)
+    return scipy.ndimage.gaussian_filter1d(np.eye(size), min(2.0, size / 24), axis=0)
 
 
-def _both_axes(matrix: Callable[[int], np.ndarray], grid: jax.Array) -> jax.Array:
-    left, right = (matrix(size).astype(float_dtype()) for size in grid.shape)
-    return jnp.matmul(jnp.matmul(left, grid, precision="highest"), right.T, precision="highest")
+def _both_axes(matrix: Callable[[int], np.ndarray], tiles: jax.Array) -> jax.Array:
+    down, rows, _, columns = tiles.shape
+    left, right = (matrix(size).astype(float_dtype()) for size in (rows, columns))
+    mixed = _product(np.broadcast_to(left, (down, rows, rows)), tiles.reshape(down, rows, -1))
+    return _product(mixed.reshape(-1, columns), right.T).reshape(tiles.shape)

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,26 +66,23 @@ class Coefficients:
     def diagonal(self, like: Values) -> Values:
         return {name: self.planes.get((name, name, (0, 0)), jnp.zeros_like(v)) for name, v in like.items()}
 
-    def off_diagonal(self) -> Iterator[tuple[str, str, Offset, jax.Array]]:
-        """Every entry off the diagonal, both of each symmetric pair."""
+    def neighbours(self, v: Values, onto: Values, change: Callable[[jax.Array], jax.Array] = operator.pos) -> Values:
+        """`onto` plus the product of `v` with the entries off the diagonal, after `change` of each."""
+        result = dict(onto)
         for (a, b, step), plane in self.planes.items():
             if a != b or step != (0, 0):
-                back = (-step[0], -step[1])
-                yield a, b, step, plane
-                yield b, a, back, shifted(plane, back)
+                result[a] += change(plane) * shifted(v[b], step)
+                result[b] += shifted(change(plane) * v[a], (-step[0], -step[1]))
+        return result
 
     def apply(self, v: Values) -> Values:
-        result = jax.tree.map(operator.mul, self.diagonal(v), v)
-        for a, b, step, plane in self.off_diagonal():
-            result[a] += plane * shifted(v[b], step)
-        return result
+        return self.neighbours(v, jax.tree.map(operator.mul, self.diagonal(v), v))
 
     def dominant(self, like: Values) -> jax.Array:
         """Whether the diagonal outweighs the rest of each row, which proves the operator semidefinite."""
-        margin = {name: d + 1e-6 * jnp.abs(d) for name, d in self.diagonal(like).items()}
-        for a, _, _, plane in self.off_diagonal():
-            margin[a] -= jnp.abs(plane)
-        return jnp.array([value.min() >= 0 for value in margin.values()]).all()
+        slack = {name: -d - 1e-6 * jnp.abs(d) for name, d in self.diagonal(like).items()}
+        excess = self.neighbours(jax.tree.map(jnp.ones_like, like), slack, jnp.abs)
+        return jnp.array([value.max() <= 0 for value in excess.values()]).all()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,24 @@
+"""The code in the README, in docs/ and in docstrings runs."""
+
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
+SOURCES = [path for path in sorted(ROOT.glob("mrftext/**/*.py")) if ">>> " in path.read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name)
+def test_docstrings(source):
+    module = importlib.import_module(".".join(source.relative_to(ROOT).with_suffix("").parts))
+    assert doctest.testmod(module).failed == 0

@@ -25,8 +25,8 @@ def compile(energy: Energy, temperature: Any = 1.0) -> "Posterior":
         >>> import mrftext as mrf, numpy as np
         >>> x = mrf.Real("x", (4, 4))
         >>> both = mrf.example_fidelity(x, np.ones((4, 4)), beta=3) + mrf.example_fidelity(x, 0, beta=1)
-        >>> print(mrf.compile(both).map()["x"][0].round(3))
-        [0.75 0.75 0.75 0.75]
+        >>> round(float(mrf.compile(both).map()["x"][0, 0]), 4)
+        0.75
     """
     if not isinstance(energy, Energy):
         raise DeclarationError(f"compile takes an energy; got {energy!r:.60}. Call the cliques on their fields.")

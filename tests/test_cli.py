@@ -88,6 +88,7 @@ def test_huber_is_capels_energy():
         (["superres", "[b]0.png", "--shift=1"], "--shift takes two numbers"),
         (["superres", "[b]missing.png"], "[b]missing.png"),
         (["superres", "mine.py"], "not an image"),
+        (["superres", "[b]0.png", "--shift=0,50"], "wholly outside"),
         ([*BURST, "--psf", "0"], "psf must be"),
         ([*BURST, "--zoom", "5000"], "over the limit"),
         ([*BURST, "--model", "nobody"], "There is no model 'nobody'"),

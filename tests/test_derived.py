@@ -57,3 +57,20 @@ def test_batch_equals_loop():
 def test_the_gradient_passes_through_the_last_refresh_and_solve():
     gradient = jax.grad(lambda gain: chain(gain).map({"x": np.ones(SHAPE)}, refreshes=3)["x"].sum())(0.5)
     assert gradient == pytest.approx(by_hand(3)[0][-2].sum() / 4, rel=1e-4)
+
+
+def test_a_node_that_acts_late_still_settles():
+    late = mrf.example_fidelity(X, mrf.previous(mrf.derived(scaled, X, gain=0.9)), beta=1)
+    np.testing.assert_allclose(
+        mrf.compile(mrf.example_fidelity(X, DATA, beta=1) + late).map()["x"], DATA / 1.1, atol=1e-4
+    )
+
+
+def test_a_steady_drift_is_not_settled():
+    with pytest.warns(mrf.ConvergenceWarning, match="did not settle"):
+        mrf.compile(mrf.example_fidelity(X, mrf.derived(scaled, X, gain=1.005), beta=1)).map({"x": DATA})
+
+
+def test_the_default_start_does_not_rest_on_a_maximum():
+    wells = mrf.clique(mrf.SITE)(lambda x, depth: (1 + depth) * (x**2 - 1) ** 2)
+    np.testing.assert_allclose(np.abs(mrf.compile(wells(X, mrf.derived(jnp.abs, X))).map()["x"]), 1, atol=1e-3)

@@ -272,3 +272,39 @@ def test_stopping_short(prior):
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         mrf.compile(denoising(prior=charbonnier)).map(**arguments)
+
+
+SEEN = DATA > 0.7
+
+
+def masked(x, noise):
+    return mrf.observed(x, data=DATA * SEEN, function=lambda x, *, mask: x * mask, noise=noise, mask=SEEN)
+
+
+@pytest.mark.parametrize("bounds", [None, (0, 1e6)])
+def test_nearly_exact_data_do_not_hide_the_holes(bounds):
+    x = mrf.Real("x", SHAPE, bounds)
+    weights = SEEN.ravel() / 3e-4**2
+    expected = np.linalg.solve(np.diag(weights) + 2 * D.T @ D, weights * DATA.ravel())
+    best = mrf.compile(masked(x, 3e-4) + mrf.smoothness(x, weight=1)).map()
+    np.testing.assert_allclose(best["x"].ravel(), expected, atol=1e-3)
+
+
+def test_nearly_exact_data_under_a_general_prior():
+    loose, stiff = (mrf.compile(masked(X, noise) + charbonnier(X, weight=1)).map()["x"] for noise in (1e-2, 1e-3))
+    np.testing.assert_allclose(stiff, loose, atol=2e-3)
+
+
+def test_a_closed_over_value_gets_no_silent_zero_gradient():
+    def loss(gain):
+        return mrf.compile(mrf.observed(X, DATA, lambda x: gain * x, noise=1)).map()["x"].sum()
+
+    np.testing.assert_allclose(jax.vmap(loss)(jnp.array([1.0, 2.0])), DATA.sum() / np.array([1, 2]), rtol=1e-5)
+    for function in (loss, jax.jit(loss)):
+        with pytest.raises(TypeError, match="pass it by keyword"):
+            jax.grad(function)(2.0)
+
+
+def test_a_budget_hides_no_failure():
+    with pytest.raises(mrf.SolveError, match="not bounded below"):
+        mrf.compile(UNBOUNDED["slope along a null direction"]()).map(max_iterations=1000)

@@ -24,9 +24,12 @@ Settings = Annotated[
 def main() -> None:
     """Restore images of text with Markov random fields."""
     # JAX reads these when it is imported. Compiled programs are kept, so a second run starts quickly.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("mrftext"))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ.update(
+            JAX_COMPILATION_CACHE_DIR=platformdirs.user_cache_dir("mrftext"),
+            JAX_COMPILATION_CACHE_MAX_SIZE=str(2**30),
+            JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
+        )
 
 
 @app.command()

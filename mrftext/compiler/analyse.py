@@ -14,7 +14,7 @@ import numpy as np
 from jax.extend import core
 
 from ..energy.stencils import Stencil
-from ..energy.terms import Term, Whole
+from ..energy.terms import Family, Term, Whole
 
 GENERAL = math.inf
 
@@ -52,6 +52,13 @@ def term_degree(term: Term, names: Collection[str]) -> float:
         return max(found, default=0)
     order = degree(term.output, {name: field.default() for name, field in term.fields.items()})
     return 2 * order if term.support is Whole.RESIDUAL else order
+
+
+def once_or_each(family: Family, function: Callable[[Any], Any]) -> Any:
+    """`function(knowns)` for each clique of `family`; just once if the known grids play no part in it."""
+    if degree(function, family.first_knowns()) == 0:
+        return function(family.first_knowns())
+    return family.each(lambda _, knowns: function(knowns), None)
 
 
 def _propagate(jaxpr: Any, inputs: Sequence[_Value]) -> list[_Value]:

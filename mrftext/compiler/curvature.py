@@ -8,22 +8,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..energy.algebra import total
 from ..energy.fields import Values, float_dtype
 from ..energy.stencils import Stencil
 from ..energy.terms import Family, Term, Whole
-from ..inference.problems import Coefficients, Curvature, add, dot, signs
-from .analyse import degree, term_degree
+from ..inference.noise import signs
+from ..inference.problems import Coefficients, Curvature, add, dot
+from .analyse import once_or_each, term_degree
 
 Matrix = list[list[jax.Array]]
 Forms = tuple[Callable[[Values], Values], Callable[[Values], jax.Array]]
 """`v -> H v` and `v -> v' H v`."""
 
 
-def curvature(terms: Sequence[Term], at: Values) -> Curvature:
-    """The Hessian of the sum of `terms` in the fields of `at`. For quadratic terms `at` gives only shapes."""
+def curvature(terms: Sequence[Term], at: Values, by_site: bool = True) -> Curvature:
+    """The Hessian of the sum of `terms` in the fields of `at`. For quadratic terms `at` gives only shapes.
+
+    Without `by_site`, the diagonal of a term on whole grids is taken to be even, which saves one product.
+    """
     coefficients = Coefficients()
     operators: list[Callable[[Values], Values]] = []
-    mean_diagonal = {name: jnp.zeros((), value.dtype) for name, value in at.items()}
+    whole_diagonal = {name: jnp.zeros((), value.dtype) for name, value in at.items()}
     convex = jnp.array(True)
     for term in terms:
         order = term_degree(term, at)
@@ -39,16 +44,34 @@ def curvature(terms: Sequence[Term], at: Values) -> Curvature:
         convex &= (term.scale >= 0) & squares
         for name in term.fields:
             # Hutchinson's estimate of the trace: an operator's own diagonal is not at hand.
-            probe = jax.tree.map(jnp.zeros_like, at) | {name: signs(at[name].shape)}
-            mean_diagonal[name] += rayleigh(probe) / at[name].size
+            zeros = jax.tree.map(jnp.zeros_like, at)
+            mean = rayleigh(zeros | {name: signs(at[name].shape)}) / at[name].size
+            if by_site:
+                # The row sums share it out: exactly for a mask, and well for a blur. Those of differences cancel.
+                sums = jnp.abs(operator(zeros | {name: jnp.ones_like(at[name])})[name])
+                mean *= jnp.where(sums.mean() > 0.5 * jnp.abs(mean), sums / sums.mean(), 1)
+            whole_diagonal[name] += mean
 
     diagonal = coefficients.diagonal(at)
     return Curvature(
         apply=lambda v: functools.reduce(add, (operator(v) for operator in operators), coefficients.apply(v)),
-        diagonal=add(diagonal, mean_diagonal),
+        diagonal=add(diagonal, whole_diagonal),
         convex=convex & coefficients.dominant(at),
         local=not operators,
     )
+
+
+def stiffness(terms: Sequence[Term], at: Values) -> Values:
+    """A rough size of the Hessian's diagonal: by site for quadratic terms, and one secant for all the others."""
+    quadratic = [term for term in terms if term_degree(term, at) <= 2]
+    slope = jax.jit(jax.grad(functools.partial(total, [term for term in terms if term not in quadratic])))
+    diagonal = jax.tree.map(jnp.abs, curvature(quadratic, at).diagonal)
+    if len(quadratic) == len(terms):
+        return diagonal
+    steps = {name: 0.01 * jnp.maximum(jnp.abs(x).mean(), 1) for name, x in at.items()}
+    moved = {name: x + steps[name] * signs(x.shape) for name, x in at.items()}
+    change = jax.tree.map(lambda a, b, step: jnp.abs(a - b) / step, slope(moved), slope(at), steps)
+    return add(diagonal, jax.tree.map(lambda c: jnp.where(jnp.isfinite(c), c, 0).mean(), change))
 
 
 def _local_hessian(family: Family, at: Values, *, quadratic: bool) -> Matrix:
@@ -60,10 +83,7 @@ def _local_hessian(family: Family, at: Values, *, quadratic: bool) -> Matrix:
 
     if not quadratic:
         return family.each(hessian, family.unknowns(at))
-    anywhere = functools.partial(hessian, [jnp.zeros(())] * len(family.slots))
-    if degree(anywhere, family.first_knowns()) == 0:
-        return anywhere(family.first_knowns())
-    return family.each(lambda _, knowns: anywhere(knowns), None)
+    return once_or_each(family, functools.partial(hessian, [jnp.zeros(())] * len(family.slots)))
 
 
 def _add_family(coefficients: Coefficients, family: Family, hessian: Matrix) -> None:

@@ -7,9 +7,9 @@ from ..energy.algebra import total
 from ..energy.fields import Real
 from ..energy.terms import Term
 from ..inference.problems import RealProblem
-from .curvature import curvature
+from .curvature import curvature, stiffness
 
 
 def lower_real(terms: Sequence[Term], fields: dict[str, Real]) -> RealProblem:
     """The problem in `fields`, for terms in which nothing else is unknown."""
-    return RealProblem(fields, functools.partial(total, terms), functools.partial(curvature, terms))
+    return RealProblem(fields, *(functools.partial(part, terms) for part in (total, curvature, stiffness)))

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from ..energy.algebra import Energy, Nodes, total
+from ..energy.calls import Node
 from ..energy.fields import Values, float_dtype
 from ..energy.terms import Term
 from ..inference.estimate import Budget, Estimate, Status
 from ..inference.implicit import minimiser_tangent
-from ..inference.problems import norm
+from ..inference.problems import dot, norm
 from .plan import Plan, plan
 
 REFRESHES = 200
@@ -41,7 +42,7 @@ class _Loop(NamedTuple):
     estimate: Estimate
     nodes: Nodes
     inputs: _Inputs
-    change: jax.Array
+    changes: jax.Array  # the latest: a node read through `previous` acts that many refreshes late
     least: jax.Array
     idle: Any
 
@@ -69,7 +70,7 @@ def _refresh_loop(
     chosen: Plan, minimiser: Any, energy: Energy, start: Values, budget: Budget, refreshes: Any
 ) -> tuple[Estimate, _Inputs]:
     def settled(loop: _Loop) -> jax.Array:
-        return (loop.change <= SETTLED) | ((loop.idle >= 3) & (loop.change <= JITTER))
+        return (loop.changes.max() <= SETTLED) | ((loop.idle >= 3) & (loop.changes.max() <= JITTER))
 
     def unfinished(loop: _Loop) -> jax.Array:
         wanted = loop.count < refreshes if refreshes is not None else (loop.count < REFRESHES) & ~settled(loop)
@@ -79,16 +80,23 @@ def _refresh_loop(
         inputs = _Inputs(loop.estimate.values, loop.nodes, loop.count == 0)
         terms, nodes = inputs.hold(energy)
         estimate = minimiser(chosen.lower(terms), inputs.values, budget)
-        before, after = jax.tree.map(lambda v: v.astype(float_dtype()), (inputs.values, estimate.values))
-        moved = norm(jax.tree.map(jnp.subtract, after, before))
-        change = jnp.where(moved > 0, moved / jnp.maximum(norm(after), norm(before)), 0)
-        idle = jnp.where(change < loop.least, 0, loop.idle + 1)
-        return _Loop(loop.count + 1, estimate, nodes, inputs, change, jnp.minimum(change, loop.least), idle)
+        earlier, before, after = jax.tree.map(
+            lambda v: v.astype(float_dtype()), (loop.inputs.values, inputs.values, estimate.values)
+        )
+        last, move = jax.tree.map(jnp.subtract, before, earlier), jax.tree.map(jnp.subtract, after, before)
+        change = jnp.where(norm(move) > 0, norm(move) / jnp.maximum(norm(after), norm(before)), 0)
+        changes = jnp.append(loop.changes[1:], change)
+        drifting = dot(last, move) > 0.5 * norm(last) * norm(move)
+        idle = jnp.where((changes.max() < loop.least) | drifting, 0, loop.idle + 1)
+        return _Loop(loop.count + 1, estimate, nodes, inputs, changes, jnp.minimum(changes.max(), loop.least), idle)
 
     # The first refresh runs inside the loop too, so that the nodes' functions are compiled once.
     nodes = jax.tree.map(jnp.zeros_like, jax.eval_shape(energy.refresh, start))
     far = jnp.array(jnp.inf, float_dtype())
-    first = _Loop(0, Estimate.of(start, far, far, Status.CONVERGED), nodes, _Inputs(start, nodes, True), far, far, 0)
+    calls = [*energy.rules, *(term.call for term in energy.terms)]
+    lag = sum(any(isinstance(grid, Node) and grid.previous for grid in call.inputs()) for call in calls)
+    unsolved = Estimate.of(start, far, far, Status.CONVERGED)
+    first = _Loop(0, unsolved, nodes, _Inputs(start, nodes, True), jnp.full(lag + 1, far), far, 0)
     loop = jax.lax.while_loop(unfinished, advance, first)
     last = loop.estimate
     if refreshes is None:

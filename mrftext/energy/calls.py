@@ -11,6 +11,7 @@ from jax.extend import core
 
 from .errors import DeclarationError
 from .fields import Field, float_dtype
+from .gradients import no_gradient
 
 _NUMBERS = (int, float, np.number)
 _ARRAYS = (np.ndarray, jax.Array)
@@ -190,13 +191,17 @@ def _trace(structure: Any, leaves: tuple, arguments: tuple, _precision: np.dtype
             f"{call.name} turns a traced value into a Python or NumPy one. Use jax.numpy in place of numpy, math, "
             "int and float; or, if the value is a parameter, list its name in `static=`."
         ) from error
-    except (TypeError, ValueError, IndexError) as error:
+    except ValueError as error:
+        raise DeclarationError(f"{call.name} failed on shapes {[a.shape for a in arguments]}: {error}") from error
+    except (TypeError, IndexError) as error:
         raise DeclarationError(
             f"{call.name} failed on arguments of shape {[a.shape for a in arguments]} and parameters "
             f"{sorted(call.parameters)}: {error}\nGrids are passed by position and parameters by keyword. Numbers "
             "arrive as traced floats: list in `static=` those that set a shape or a count."
         ) from error
     _check_indices(call.name, jaxpr.jaxpr)
+    if hidden := [value for value in jaxpr.consts if isinstance(value, jax.core.Tracer)]:
+        no_gradient(f"{call.name} closes over a value that is being differentiated: pass it by keyword.", hidden)
     return shapes
 
 
@@ -204,6 +209,8 @@ def _check_indices(name: str, jaxpr: Any) -> None:
     """JAX reads `x[2]` of a pair as `x[1]`, without a word."""
     written = {}  # an index that is out of range is wrapped as if it might be negative, then clamped
     for equation in jaxpr.eqns:
+        if equation.primitive.name == "jit":
+            _check_indices(name, equation.params["jaxpr"])
         if equation.primitive.name == "select_n":
             written[equation.outvars[0]] = equation.invars[1]
         if equation.primitive.name == "dynamic_slice":

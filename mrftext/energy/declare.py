@@ -113,6 +113,8 @@ def _check_clique(call: Call, stencil: Stencil) -> None:
                 f"{call.name} must return one number, the energy of one clique, but returned {_describe(result)}. "
                 "Sum it with jnp.sum, or index its arguments. A value per pixel is a grid: pass it by position."
             )
+        if result.dtype.kind == "c":
+            raise DeclarationError(f"{call.name} returned a complex energy: take its absolute value or real part.")
 
 
 def _check_whole(call: Call, support: Whole) -> None:

@@ -84,9 +84,58 @@ class Real(Field):
     def default(self) -> jax.Array:
         # Well inside the bounds: a barrier such as log(x) is infinite on them.
         lower, upper = self.bounds or (-math.inf, math.inf)
-        level = (lower + upper) / 2 if math.isfinite(upper - lower) else min(max(0, lower + 1), upper - 1)
+        margin = min(1, (upper - lower) / 2)
+        level = min(max(0, lower + margin), upper - margin)
         return jnp.full(self.shape, level, self.dtype)
 
     def project(self, value: jax.Array) -> jax.Array:
         value = value.astype(self.dtype)
         return jnp.clip(value, *self.bounds) if self.bounds else value
+
+
+@dataclass(frozen=True, init=False)
+class Discrete(Field):
+    """A grid whose sites each hold one of a few values, its `states`."""
+
+    @property
+    def states(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def default(self) -> jax.Array:
+        return jnp.full(self.shape, self.states[0])
+
+
+@dataclass(frozen=True, init=False)
+class Spin(Discrete):
+    """`Spin(name, shape)`: a grid of the floats -1 and +1. Ink is +1 in every model."""
+
+    @property
+    def states(self) -> np.ndarray:
+        return np.array([-1, 1], self.dtype)
+
+    def project(self, value: jax.Array) -> jax.Array:
+        return jnp.where(value > 0, 1, -1).astype(self.dtype)
+
+
+@dataclass(frozen=True, init=False)
+class Labels(Discrete):
+    """A grid of int32 labels, from 0 to `count - 1`."""
+
+    count: int
+
+    def __init__(self, name: str, shape: Sequence[int], count: int) -> None:
+        super().__init__(name, shape)
+        if not hasattr(count, "__index__") or count < 1:
+            raise DeclarationError(f"Field {name!r} needs a whole number of labels, 1 or more; got {count!r}.")
+        self.__dict__.update(count=operator.index(count))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.int32)
+
+    @property
+    def states(self) -> np.ndarray:
+        return np.arange(self.count, dtype=self.dtype)
+
+    def project(self, value: jax.Array) -> jax.Array:
+        return jnp.clip(jnp.round(value.astype(float)), 0, self.count - 1).astype(self.dtype)

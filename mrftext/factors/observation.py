@@ -14,24 +14,25 @@ from ..imaging.camera import Camera
 
 def observed(
     x: Any,
-    data: Any,
-    model: Camera | Callable[..., jax.Array],
-    /,
+    data: Any = None,
+    function: Camera | Callable[..., jax.Array] | None = None,
     *,
     noise: Any = None,
     static: Sequence[str] = (),
     **parameters: Any,
 ) -> Energy:
-    """The energy `|data - model(x)|^2 / (2 noise^2)`.
+    """The energy `|data - function(x)|^2 / (2 noise^2)`; with a camera, `observed(x, frames, camera)`.
 
     Args:
         x: the field.
-        data: for a camera, `(frames, rows, columns)` or one frame; otherwise shaped like the model's result.
-        model: a `Camera`, or any JAX function `model(x, **parameters)`, such as a mask or a blur.
+        data: for a camera, `(frames, rows, columns)` or one frame; otherwise shaped like the function's result.
+        function: a `Camera`, or any JAX function `function(x, **parameters)`, such as a mask or a blur.
         noise: the standard deviation: one number, or one per datum. A camera brings its own.
         static: names of parameters that stay Python values.
     """
-    data = as_float(data, "observed: the data")
+    data = as_float(parameters.pop("frames", None) if data is None else data, "observed: the data")
+    model = parameters.pop("camera", None) if function is None else function
+    static = (static,) if isinstance(static, str) else static
     if isinstance(model, Camera):
         if noise is not None or parameters:
             raise DeclarationError("observed: a Camera takes no further keywords. Set them on the Camera.")

@@ -1,5 +1,6 @@
 """What the solvers for general and bounded energies share: scaling, the stopping rule and the verdict."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import jax.numpy as jnp
 
 from ..energy.fields import Values, float_dtype
 from .estimate import Budget, Estimate, Status, first_status
-from .problems import RealProblem, dot, norm, signs
+from .noise import signs
+from .problems import RealProblem, dot, norm, positive
 
 ITERATIONS = 3000
 PATIENCE = 40
@@ -46,6 +48,29 @@ class _Progress(NamedTuple):
 
 
 def descend(method: Method, problem: RealProblem, start: Values | None, budget: Budget) -> Estimate:
+    """Minimise in variables that are scaled so that all sites are about equally stiff."""
+    # A flat start is a stationary point of many energies, and a kink of others.
+    centre = {n: f.project(f.default() + 1e-4 * signs(f.shape, 3)) for n, f in problem.fields.items()}
+    x = centre
+    if start is not None:
+        x = {n: jnp.where((start[n] == f.default()).all(), centre[n], start[n]) for n, f in problem.fields.items()}
+    logs = jax.tree.map(lambda d: jnp.log2(positive(d)) / 2, problem.stiffness(x))
+    typical = sum(log.sum() for log in logs.values()) / sum(log.size for log in logs.values())
+    # Powers of two scale exactly, and leave sites alone that differ little.
+    units = jax.tree.map(lambda log: jnp.ldexp(1.0, jnp.round(jnp.nan_to_num(log - typical)).astype(int)), logs)
+    scaled = dataclasses.replace(problem, energy=lambda u: problem.energy(_over(u, units)), units=units)
+    x, centre = (jax.tree.map(jnp.multiply, point, units) for point in (x, centre))
+    estimate = _descend(method, scaled, x, centre, budget, given=start is not None)
+    return dataclasses.replace(estimate, values=_over(estimate.values, units))
+
+
+def _over(values: Values, units: Any) -> Values:
+    return jax.tree.map(jnp.divide, values, units)
+
+
+def _descend(
+    method: Method, problem: RealProblem, x: Values, centre: Values, budget: Budget, *, given: bool
+) -> Estimate:
     """Step until the projected gradient is below `tol` times the largest seen, and the minimum is near.
 
     The energy is divided by its curvature along the first gradient, so that a unit step is about right
@@ -54,9 +79,6 @@ def descend(method: Method, problem: RealProblem, start: Values | None, budget: 
     default = 1e-5 if float_dtype() == jnp.float32 else 1e-9
     tol = default if budget.tol is None else budget.tol
     iterations = ITERATIONS if budget.max_iterations is None else budget.max_iterations
-    # A flat start is a stationary point of many energies, and a kink of others.
-    centre = {n: f.project(f.default() + 1e-4 * signs(f.shape, 3)) for n, f in problem.fields.items()}
-    x = centre if start is None else start
     evaluate = jax.jit(jax.value_and_grad(problem.energy))
     energy, gradient = evaluate(x)
     downhill = problem.projected(x, gradient)
@@ -67,17 +89,19 @@ def descend(method: Method, problem: RealProblem, start: Values | None, budget: 
         return jax.tree.map(lambda part: part / unit, evaluate(x))
 
     largest = slope / unit
-    if start is not None:  # a start near the minimum has no large gradient to compare with
+    if given:  # a start near the minimum has no large gradient to compare with
         halfway = norm(objective(jax.tree.map(lambda a, b: (a + b) / 2, x, centre))[1])
         largest = jnp.maximum(largest, jnp.where(jnp.isfinite(halfway), halfway, 0))
 
     point = Point(x, energy / unit, jax.tree.map(lambda g: g / unit, gradient), jnp.ones_like(energy))
     state, step = method(problem, objective, point)
     extent = jnp.maximum(norm(x), norm(centre))
+    least = 1e-3 * jnp.maximum(norm(_over(x, problem.units)), norm(_over(centre, problem.units)))
 
     def residual(point: Point, slope: jax.Array, largest: jax.Array) -> jax.Array:
         # The gradient alone can mislead: one that was huge at a poor start makes any later one look small.
-        distance = point.reach * slope / jnp.maximum(norm(point.x), extent)
+        remaining = norm(_over(problem.projected(point.x, point.gradient), problem.units))
+        distance = point.reach * remaining / jnp.maximum(norm(_over(point.x, problem.units)), least)
         return jnp.where(slope == 0, 0, jnp.maximum(slope / largest, distance / 2))
 
     def unfinished(p: _Progress) -> jax.Array:

@@ -30,7 +30,7 @@ class Status(enum.IntEnum):
     NOT_FINITE = 5
 
 
-_CAUSES = {
+CAUSES = {
     Status.OUT_OF_ITERATIONS: "The solver ran out of iterations (residual {residual:.1e}). The energy is probably "
     "ill-conditioned or not smooth: strengthen the prior, or raise max_iterations or tol.",
     Status.STALLED: "The solver can make no more progress (residual {residual:.1e}). Either tol is beyond the "
@@ -99,10 +99,11 @@ def report(estimate: Estimate, budget: Budget) -> None:
     """Raise or warn about a solve that did not converge. Under `jit` and `vmap` only the result can tell."""
     if isinstance(estimate.status, jax.core.Tracer) or (status := Status(int(estimate.status))) is Status.CONVERGED:
         return
-    cause = _CAUSES[status].format(residual=float(estimate.residual))
+    cause = CAUSES[status].format(residual=float(estimate.residual))
     if status >= Status.UNBOUNDED:
         raise SolveError(cause)
     if isinstance(estimate.energy, jax.core.Tracer):
         raise SolveError(f"Only a converged solve can be differentiated. {cause}")
-    if status is Status.UNSETTLED or budget.max_iterations is None:
+    as_asked = status is Status.OUT_OF_ITERATIONS or (status is Status.STALLED and budget.tol is not None)
+    if not as_asked or budget.max_iterations is None:
         warnings.warn(cause, ConvergenceWarning, stacklevel=3)

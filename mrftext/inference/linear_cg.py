@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from ..energy.fields import Values, float_dtype
 from ._jaxopt import jaxopt
 from .estimate import Budget, Estimate, Status, first_status
+from .noise import signs
 from .preconditioner import preconditioner
-from .problems import Curvature, RealProblem, add, dot, norm, signs
+from .problems import Curvature, RealProblem, add, dot, norm
 
 ITERATIONS = 5000
 ROUNDS = 4
@@ -25,7 +26,7 @@ def default_tolerance() -> float:
 def minimise(problem: RealProblem, start: Values | None, budget: Budget) -> Estimate:
     """Minimise a quadratic energy until `|grad E(x)| <= tol |grad E(0)|`."""
     zero = {name: field.default() for name, field in problem.fields.items()}
-    curvature = problem.curvature(zero)
+    curvature = problem.curvature(zero, by_site=budget.tol is None)
     estimate = _iterate(jax.value_and_grad(problem.energy), curvature, zero, start, budget)
     unbounded = has_negative_curvature(curvature) & jnp.isfinite(dot(curvature.diagonal, zero))
     status = jnp.where(unbounded, Status.UNBOUNDED, estimate.status)
@@ -100,8 +101,8 @@ def _iterate(
     at_floor = scaled_norm(last.gradient) <= 8 * jnp.finfo(energy.dtype).eps * norm(last.x)
     at_floor &= last.residual < 0.05
     ran_away = ~jnp.isfinite(last.residual + last.energy)
-    if budget.max_iterations is None:
-        ran_away |= last.residual > jnp.maximum(first.residual, 1)
+    # Part of the way through, a sound solve's residual can be above its first.
+    ran_away |= last.residual > jnp.maximum(first.residual, 1) * (1 if budget.max_iterations is None else 100)
     status = first_status(
         (~jnp.isfinite(first.residual + first.energy), Status.NOT_FINITE),
         ((last.residual <= tol) | (at_floor & (budget.tol is None)), Status.CONVERGED),

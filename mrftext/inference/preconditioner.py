@@ -11,7 +11,8 @@ import scipy.fft
 import scipy.ndimage
 
 from ..energy.fields import Values, float_dtype
-from .problems import Curvature, signs
+from .noise import signs
+from .problems import Curvature
 
 ONE_TILE = range(8, 129)
 """The sides for which a cosine transform of the whole side is cheap."""

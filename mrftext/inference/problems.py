@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..energy.fields import Real, Values, float_dtype
+from ..energy.fields import Real, Values
 from ..energy.stencils import Offset
 
 
@@ -29,19 +29,6 @@ def norm(a: Any) -> jax.Array:
 
 def select(condition: Any, a: Any, b: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), a, b)
-
-
-def scramble(counter: jax.Array) -> jax.Array:
-    """A bijection of uint32 in which every input bit affects every output bit (Wellons' `lowbias32`)."""
-    counter = (counter ^ (counter >> 16)) * jnp.uint32(0x7FEB352D)
-    counter = (counter ^ (counter >> 15)) * jnp.uint32(0x846CA68B)
-    return counter ^ (counter >> 16)
-
-
-def signs(shape: tuple[int, ...], seed: int = 0) -> jax.Array:
-    """A fixed pattern of -1 and +1 with no structure, for probing operators. It costs next to nothing."""
-    bits = scramble(jnp.arange(math.prod(shape), dtype=jnp.uint32) + scramble(jnp.uint32(seed + 1)))
-    return jnp.where(bits >> 31, 1, -1).astype(float_dtype()).reshape(shape)
 
 
 def shifted(grid: jax.Array, step: Offset) -> jax.Array:
@@ -91,7 +78,7 @@ class Curvature:
 
     Attributes:
         apply: its product with a vector.
-        diagonal: its diagonal; of a term on whole grids, an estimate of the diagonal's mean.
+        diagonal: its diagonal; of a term on whole grids, an estimate.
         convex: true if it is known to be semidefinite; false says nothing.
         local: whether it comes from cliques alone.
     """
@@ -103,33 +90,41 @@ class Curvature:
 
     def scales(self) -> Values:
         """A positive stand-in for the diagonal, to precondition with."""
-
-        def positive(diagonal: jax.Array) -> jax.Array:
-            size = jnp.abs(diagonal)
-            return jnp.where(size > 0, size, jnp.where(size.max() > 0, size.max(), 1))
-
         return jax.tree.map(positive, self.diagonal)
+
+
+def positive(diagonal: jax.Array) -> jax.Array:
+    size = jnp.abs(diagonal)
+    return jnp.where(size > 0, size, jnp.where(size.max() > 0, size.max(), 1))
 
 
 @dataclass(frozen=True)
 class RealProblem:
-    """An energy over real fields, with all else held."""
+    """An energy over real fields, with all else held.
+
+    Attributes:
+        stiffness: a rough diagonal of the Hessian that needs no second derivative of a general term.
+        units: where given, the variables are the fields' values times these.
+    """
 
     fields: dict[str, Real]
     energy: Callable[[Values], jax.Array]
-    curvature: Callable[[Values], Curvature]
+    curvature: Callable[..., Curvature]
+    stiffness: Callable[[Values], Values]
+    units: Values | None = None
 
     @property
     def bounded(self) -> bool:
         return any(field.bounds for field in self.fields.values())
 
-    def box(self) -> tuple[dict[str, float], dict[str, float]]:
+    def box(self) -> tuple[Any, Any]:
         """The lower and the upper bound of each field."""
         bounds = {name: field.bounds or (-math.inf, math.inf) for name, field in self.fields.items()}
-        return {n: b[0] for n, b in bounds.items()}, {n: b[1] for n, b in bounds.items()}
+        units = self.units or dict.fromkeys(bounds, 1.0)
+        return {n: b[0] * units[n] for n, b in bounds.items()}, {n: b[1] * units[n] for n, b in bounds.items()}
 
     def project(self, x: Values) -> Values:
-        return {name: field.project(x[name]) for name, field in self.fields.items()}
+        return jax.tree.map(jnp.clip, x, *self.box()) if self.bounded else x
 
     def free(self, x: Values, gradient: Values) -> Values:
         """Which sites can move downhill: all but those that the gradient presses against a bound."""

@@ -14,6 +14,7 @@ from typing import Any
 
 HOOKS = ("prepare", "energy", "start", "options", "finish")
 JOBS = ("superres", "binarize", "denoise")
+RESERVED = {"superres": {"zoom", "psf", "noise", "shifts", "angles"}}
 
 ModelSource = str | os.PathLike[str] | ModuleType
 
@@ -30,6 +31,8 @@ class Model:
             raise ValueError(f"Model {self.name} must set JOB to one of {JOBS}.")
         if not callable(getattr(self.module, "energy", None)):
             raise ValueError(f"Model {self.name} must define a function `energy`.")
+        for name in self.defaults.keys() & RESERVED.get(self.job, set()):
+            raise ValueError(f"Model {self.name} has a setting {name!r}, which is the job's own: rename it.")
 
     @property
     def job(self) -> str:

@@ -46,6 +46,8 @@ def superres(
             f"The result would be {columns} × {rows} pixels, over the limit of {MAX_PIXELS:,}. Crop the frames or "
             "lower the zoom."
         )
+    for n in np.flatnonzero((np.abs(camera.shifts) >= (rows, columns)).any(axis=1)):
+        raise ValueError(f"The shift of frame {n + 1} puts it wholly outside the result of {columns} × {rows} pixels.")
     if settings.get("examples") is not None:
         settings["examples"] = _images(settings["examples"])
     result = restore(chosen, (frames, camera), "x", settings)

@@ -6,7 +6,9 @@ from .energy.declare import factor as factor
 from .energy.declare import least_squares as least_squares
 from .energy.declare import per_clique as per_clique
 from .energy.errors import DeclarationError as DeclarationError
+from .energy.fields import Labels as Labels
 from .energy.fields import Real as Real
+from .energy.fields import Spin as Spin
 from .energy.nodes import derived as derived
 from .energy.nodes import previous as previous
 from .energy.stencils import DOWN as DOWN
@@ -16,6 +18,12 @@ from .energy.stencils import RIGHT as RIGHT
 from .energy.stencils import SITE as SITE
 from .energy.stencils import Stencil as Stencil
 from .energy.stencils import patch as patch
+from .factors.ising import edge_coupling as edge_coupling
+from .factors.ising import edge_gated_coupling as edge_gated_coupling
+from .factors.ising import ising_coupling as ising_coupling
+from .factors.ising import ising_field as ising_field
+from .factors.ising import label_cost as label_cost
+from .factors.ising import potts as potts
 from .factors.observation import observed as observed
 from .factors.smoothness import edge_gated_smoothness as edge_gated_smoothness
 from .factors.smoothness import example_fidelity as example_fidelity
@@ -24,6 +32,8 @@ from .imaging import metrics as metrics
 from .imaging.arrays import as_grey as as_grey
 from .imaging.camera import Camera as Camera
 from .imaging.edges import canny as canny
+from .imaging.edges import gradient as gradient
+from .imaging.edges import trace_edges as trace_edges
 from .imaging.filters import gaussian as gaussian
 from .imaging.interpolation import bicubic as bicubic
 from .imaging.levels import levels as levels
@@ -37,6 +47,7 @@ from .imaging.patches import nearest_patch as nearest_patch
 from .imaging.pictures import side_by_side as side_by_side
 from .imaging.text import render_text as render_text
 from .imaging.text import text_size as text_size
+from .inference.draws import Draws as Draws
 from .inference.estimate import ConvergenceWarning as ConvergenceWarning
 from .inference.estimate import Estimate as Estimate
 from .inference.estimate import SolveError as SolveError

@@ -1,5 +1,7 @@
 """Independent answers in NumPy and float64, written from the formulas."""
 
+import itertools
+
 import numpy as np
 
 
@@ -33,3 +35,13 @@ def differences(shape, shapes=(((0, 0), (0, 1)), ((0, 0), (1, 0)))):
     """One row `x[a] - x[b]` for each pair."""
     identity = np.eye(shape[0] * shape[1])
     return np.array([identity[a] - identity[b] for offsets in shapes for a, b in cliques(shape, offsets)])
+
+
+def configurations(shape, states):
+    """Every grid of these states, flattened: `(states ** sites, sites)`."""
+    return np.array(list(itertools.product(states, repeat=shape[0] * shape[1])))
+
+
+def boltzmann(energies):
+    weights = np.exp(energies.min() - energies)
+    return weights / weights.sum()

@@ -54,6 +54,13 @@ def term_degree(term: Term, names: Collection[str]) -> float:
     return 2 * order if term.support is Whole.RESIDUAL else order
 
 
+def is_pairwise(term: Term, order: float) -> bool:
+    """Whether a term of this degree in a field of spins is a sum of fields and couplings between near sites."""
+    if not isinstance(term.support, Stencil):
+        return order <= 1
+    return order <= 2 or all(len(family.slots) <= 2 for family in term.families())
+
+
 def once_or_each(family: Family, function: Callable[[Any], Any]) -> Any:
     """`function(knowns)` for each clique of `family`; just once if the known grids play no part in it."""
     if degree(function, family.first_knowns()) == 0:

@@ -15,10 +15,13 @@ def explain(energy: Energy) -> str:
         lines.append(f"  {term.call.name}({', '.join(term.fields)}): {_support(term)}; {_degree(degree)}")
     if energy.rules:
         lines += ["Derived nodes", *(f"  {rule.name}" for rule in energy.rules)]
-    default, *others = chosen.row.minimisers
-    lines += [f"Plan: {chosen.row.name}", f"  map: method={default!r}, because {chosen.row.reason}"]
-    if others:
-        lines.append(f"  also possible: {', '.join(others)}")
+    row = chosen.row
+    lines.append(f"Plan: {row.name}")
+    for call, methods, reason in (("map", row.minimisers, row.map_reason), ("sample", row.samplers, row.sample_reason)):
+        for default in list(methods)[:1]:
+            lines.append(f"  {call}: method={default!r}, because {reason}")
+            if others := list(methods)[1:]:
+                lines.append(f"    also possible: {', '.join(others)}")
     if energy.rules:
         lines.append("  with derived nodes: refresh, solve, repeat")
     return "\n".join(lines)

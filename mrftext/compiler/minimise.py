@@ -11,11 +11,12 @@ from jax.custom_derivatives import SymbolicZero
 from ..energy.algebra import Energy, Nodes, total
 from ..energy.calls import Node
 from ..energy.fields import Values, float_dtype
+from ..energy.gradients import no_gradient
 from ..energy.terms import Term
 from ..inference.estimate import Budget, Estimate, Status
 from ..inference.implicit import minimiser_tangent
 from ..inference.problems import dot, norm
-from .plan import Plan, plan
+from .plan import DISCRETE, Plan, plan
 
 REFRESHES = 200
 """The most refreshes when the caller gives no number."""
@@ -61,6 +62,9 @@ def minimise(energy: Energy, init: Values | None, budget: Budget, refreshes: Any
             minimiser(chosen.lower(list(fixed.terms)), start if init else None, budget),
             _Inputs(start),
         )
+    if not chosen.structure.real:
+        no_gradient(DISCRETE, energy)
+        return estimate
     leaves, structure = jax.tree.flatten(energy)
     values, value = _differentiable(chosen, structure, leaves, estimate, inputs)
     return dataclasses.replace(estimate, values=values, energy=value)
@@ -101,7 +105,7 @@ def _refresh_loop(
     last = loop.estimate
     if refreshes is None:
         status = jnp.maximum(last.status, jnp.where(settled(loop), Status.CONVERGED, Status.UNSETTLED))
-        last = Estimate.of(last.values, last.energy, last.residual, status, last.certified)
+        last = Estimate.of(last.values, last.energy, last.residual, status, last.certified, last.gap)
     return last, loop.inputs
 
 

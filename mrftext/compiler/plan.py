@@ -1,24 +1,34 @@
 """The third pass: the table that picks a method from an energy's structure."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 
 from ..energy.algebra import Energy
-from ..energy.fields import Field, Real, Values
+from ..energy.fields import Field, Real, Spin, Values
 from ..energy.terms import Term
-from ..inference import linear_cg
+from ..inference import annealing, linear_cg, relaxation
 from ..inference.descent import descend
 from ..inference.estimate import Budget, Estimate
+from ..inference.gibbs import ColourKernel
+from ..inference.kernel import Kernel
 from ..inference.lbfgs import lbfgs
 from ..inference.line_search import lbfgsb, nonlinear_cg
-from .analyse import term_degree
+from ..inference.spin_gibbs import SpinKernel
+from .analyse import is_pairwise, term_degree
 from .lower import lower_real
+from .lower_discrete import lower_discrete, lower_spins
+
+DISCRETE = (
+    "No gradient passes through a discrete field: it would be zero almost everywhere. Wrap the parameters in "
+    "jax.lax.stop_gradient, or differentiate posterior.energy at the result."
+)
 
 Minimiser = Callable[[Any, Values | None, Budget], Estimate]
+MakeKernel = Callable[[Any], Kernel]
 
 _LBFGS: Mapping[str, Minimiser] = {
     "lbfgs": functools.partial(descend, lbfgs),
@@ -27,12 +37,25 @@ _LBFGS: Mapping[str, Minimiser] = {
 _SMOOTH: Mapping[str, Minimiser] = {**_LBFGS, "nonlinear_cg": functools.partial(descend, nonlinear_cg)}
 
 
+def _searches(kernel: Any) -> dict[str, Minimiser]:
+    return {"anneal": functools.partial(annealing.anneal, kernel), "icm": functools.partial(annealing.descend, kernel)}
+
+
+def _sweeps(kernel: Any) -> dict[str, MakeKernel]:
+    return {rule: functools.partial(kernel, rule=rule) for rule in ("gibbs", "metropolis")}
+
+
 @dataclass(frozen=True)
 class Structure:
-    """What the analysis found: the fields, and each term's degree in them."""
+    """What the analysis found: the fields, each term's degree in them, and whether all terms are pairwise."""
 
     fields: dict[str, Field]
     degrees: tuple[float, ...]
+    pairwise: bool
+
+    @property
+    def real(self) -> bool:
+        return all(isinstance(field, Real) for field in self.fields.values())
 
     @property
     def bounded(self) -> bool:
@@ -41,37 +64,64 @@ class Structure:
 
 @dataclass(frozen=True)
 class Row:
-    """One row of the table. The first minimiser is the default."""
+    """One row of the table. The first minimiser and the first sampler are the defaults, each with its reason."""
 
     name: str
-    reason: str
     applies: Callable[[Structure], bool]
-    lower: Callable[[list[Term], Any], Any]
+    lower: Callable[[Sequence[Term], Any], Any]
     minimisers: Mapping[str, Minimiser]
+    map_reason: str
+    samplers: Mapping[str, MakeKernel]
+    sample_reason: str
 
 
 TABLE = (
     Row(
         "Real, bounded",
-        "a field has bounds, so jaxopt's L-BFGS runs on the sites that they leave free",
-        lambda structure: structure.bounded,
+        lambda structure: structure.real and structure.bounded,
         lower_real,
         _LBFGS,
+        "a field has bounds, so jaxopt's L-BFGS runs on the sites that they leave free",
+        {},
+        "",
     ),
     Row(
         "Real, quadratic",
-        "every term has degree 2 or less, so the minimum solves a linear system: jaxopt's conjugate gradients, "
-        "preconditioned",
-        lambda structure: max(structure.degrees) <= 2,
+        lambda structure: structure.real and max(structure.degrees) <= 2,
         lower_real,
         {"cg": linear_cg.minimise, **_SMOOTH},
+        "every term has degree 2 or less, so the minimum solves a linear system: jaxopt's conjugate gradients, "
+        "preconditioned",
+        {},
+        "",
     ),
     Row(
         "Real, general",
-        "a term is not proved quadratic, so jaxopt's L-BFGS descends to a local minimum",
-        lambda _: True,
+        lambda structure: structure.real,
         lower_real,
         _SMOOTH,
+        "a term is not proved quadratic, so jaxopt's L-BFGS descends to a local minimum",
+        {},
+        "",
+    ),
+    Row(
+        "Spin, pairwise",
+        lambda structure: structure.pairwise and [type(field) for field in structure.fields.values()] == [Spin],
+        lower_spins,
+        {"exact": relaxation.minimise, "relaxation": relaxation.relax, **_searches(SpinKernel)},
+        "if the couplings attract, which is tested at run time, the convex relaxation gives the global minimum and "
+        "its duality gap; if not, annealing gives a result that is not certified",
+        _sweeps(SpinKernel),
+        "the cliques reduce to fields and couplings, so colour-block Gibbs runs on the tuned kernel",
+    ),
+    Row(
+        "Spin or Labels, general",
+        lambda _: True,
+        lower_discrete,
+        _searches(ColourKernel),
+        "no exact method applies, so annealing and then local descent give a result that is not certified",
+        _sweeps(ColourKernel),
+        "sites of one colour share no clique, so colour-block Gibbs draws them at once",
     ),
 )
 
@@ -84,25 +134,37 @@ class Plan:
     row: Row
 
     def minimiser(self, method: str) -> Minimiser:
-        if method != "auto" and method not in self.row.minimisers:
-            raise ValueError(
-                f"method={method!r} does not apply to this energy ({self.row.name}: {self.row.reason}). "
-                f"Choose 'auto' or one of {list(self.row.minimisers)}."
-            )
-        return next(iter(self.row.minimisers.values())) if method == "auto" else self.row.minimisers[method]
+        return self._choose(self.row.minimisers, method)
 
-    def lower(self, terms: list[Term]) -> Any:
+    def sampler(self, method: str) -> MakeKernel:
+        return self._choose(self.row.samplers, method)
+
+    def lower(self, terms: Sequence[Term]) -> Any:
         return self.row.lower(terms, self.structure.fields)
+
+    def _choose(self, methods: Mapping[str, Any], method: str) -> Any:
+        if method != "auto" and method not in methods:
+            raise ValueError(
+                f"method={method!r} does not apply to this energy ({self.row.name}). "
+                f"Choose 'auto' or one of {list(methods)}."
+            )
+        return next(iter(methods.values())) if method == "auto" else methods[method]
 
 
 def plan(energy: Energy) -> Plan:
     """Analyse `energy` and find its row. Only shapes are used, so the values may be traced."""
-    degrees: list[float] = []
+    found: list[Plan] = []
 
     def analyse(energy: Energy) -> None:
         nodes = energy.refresh({name: field.default() for name, field in energy.fields.items()})
-        degrees.extend(term_degree(term, energy.fields) for term in energy.hold(nodes))
+        found.append(plan_terms(energy.hold(nodes), energy.fields))
 
     jax.eval_shape(analyse, energy)
-    structure = Structure(energy.fields, tuple(degrees))
+    return found[0]
+
+
+def plan_terms(terms: Sequence[Term], fields: dict[str, Field]) -> Plan:
+    """The plan for terms in which nothing but `fields` is unknown."""
+    degrees = tuple(term_degree(term, fields) for term in terms)
+    structure = Structure(fields, degrees, all(map(is_pairwise, terms, degrees)))
     return Plan(structure, next(row for row in TABLE if row.applies(structure)))

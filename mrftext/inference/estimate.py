@@ -26,8 +26,9 @@ class Status(enum.IntEnum):
     OUT_OF_ITERATIONS = 1
     STALLED = 2
     UNSETTLED = 3
-    UNBOUNDED = 4
-    NOT_FINITE = 5
+    NOT_MIXED = 4
+    UNBOUNDED = 5
+    NOT_FINITE = 6
 
 
 CAUSES = {
@@ -38,10 +39,13 @@ CAUSES = {
     "sqrt(d**2 + 1e-4).",
     Status.UNSETTLED: "The derived nodes did not settle: the estimate still moves between refreshes. Pass "
     "refreshes= to say how many you want.",
+    Status.NOT_MIXED: "The chains have not mixed: they disagree with each other or with their own past (see r_hat), "
+    "so the moments cannot be trusted. Raise num_warmup and num_samples, or weaken the couplings.",
     Status.UNBOUNDED: "The energy is not bounded below, so it has no minimum. Look for a negative weight or a "
     "linear term that nothing opposes; or give the field bounds.",
     Status.NOT_FINITE: "The energy or its gradient is not finite. Look for NaN in the data, or for a log, sqrt or "
-    "division at zero: add a small constant, give the field bounds, or start elsewhere with init=.",
+    "division at zero: add a small constant, give the field bounds, or start elsewhere with init=. Between "
+    "two spins, use a large penalty in place of an infinite one.",
 }
 
 
@@ -63,7 +67,8 @@ class Estimate:
         values: the value of every field.
         energy: the energy there, with derived nodes as the last solve held them.
         converged: whether the last solve reached its tolerance.
-        certified: whether the energy of that solve is proved to have no lower minimum.
+        certified: whether the energy of that solve is proved to have no lower minimum, to the tolerance.
+        gap: the most by which that energy can be above its minimum; infinite where there is no such bound.
         residual: what the tolerance was compared with.
         status: a `Status`, as an integer.
     """
@@ -72,14 +77,17 @@ class Estimate:
     energy: jax.Array
     converged: jax.Array
     certified: jax.Array
+    gap: jax.Array
     residual: jax.Array
     status: jax.Array
 
     @classmethod
-    def of(cls, values: Values, energy: Any, residual: Any, status: Any, certified: Any = False) -> "Estimate":
+    def of(
+        cls, values: Values, energy: Any, residual: Any, status: Any, certified: Any = False, gap: Any = jnp.inf
+    ) -> "Estimate":
         status = jnp.asarray(status, jnp.int32)
         converged = status == Status.CONVERGED
-        return cls(values, energy, converged, converged & certified, residual, status)
+        return cls(values, energy, converged, converged & certified, jnp.full_like(energy, gap), residual, status)
 
     def __getitem__(self, name: str) -> jax.Array:
         if name not in self.values:

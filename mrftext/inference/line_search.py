@@ -15,9 +15,7 @@ Started = tuple[Any, Callable[[Point], Point]]
 
 def lbfgsb(problem: RealProblem, objective: Objective, first: Point) -> Started:
     """Byrd, Lu, Nocedal and Zhu's L-BFGS-B."""
-    box = tuple(
-        jax.tree.map(lambda x, bound: jnp.broadcast_to(bound, x.shape), first.x, side) for side in problem.box()
-    )
+    box = tuple(jax.tree.map(lambda x, b: jnp.broadcast_to(b, x.shape), first.x, side) for side in problem.box())
     solver = jaxopt.LBFGSB(objective, value_and_grad=True, linesearch_init="max", history_size=5)
     return _stepper(solver, problem, first, box)
 

@@ -13,11 +13,14 @@ from ..energy.fields import float_dtype
 
 
 def _bits(shape: tuple[int, ...], first: Any, second: Any) -> jax.Array:
-    """Wellons' `lowbias32` of a counter. The second word keeps two streams from being shifts of each other."""
+    """Wellons' `triple32` of a counter. The second word keeps two streams from being shifts of each other.
+
+    Hashes of two rounds leave sites a power of two apart measurably correlated.
+    """
     x = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) + first
-    x = (x ^ (x >> 16)) * jnp.uint32(0x7FEB352D)
-    x = ((x ^ (x >> 15)) + second) * jnp.uint32(0x846CA68B)
-    return x ^ (x >> 16)
+    x = (x ^ (x >> 17)) * jnp.uint32(0xED5AD4BB)
+    x = ((x ^ (x >> 11)) + second) * jnp.uint32(0xAC4C1B51)
+    return (x ^ (x >> 15)) * jnp.uint32(0x31848BAB)  # only the high bits are used
 
 
 def uniform(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:

@@ -1,0 +1,59 @@
+"""Lowered problems over spins and labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from ..energy.fields import Discrete, Values
+from ..energy.stencils import Offset
+from .lattice import Lattice
+from .problems import shifted
+
+
+@dataclass(frozen=True)
+class DiscreteProblem:
+    """An energy over discrete fields, with all else held.
+
+    Attributes:
+        lattices: each field's colouring.
+        around: for a field's name and all values, the energy of the cliques that hold each of its sites.
+    """
+
+    fields: dict[str, Discrete]
+    energy: Callable[[Values], jax.Array]
+    lattices: dict[str, Lattice]
+    around: Callable[[str, Values], jax.Array]
+
+    def conditionals(self, name: str, values: Values, sites: jax.Array) -> jax.Array:
+        """`(states, rows, columns)`: the energy with each state at each of `sites`, which share no clique."""
+
+        def with_state(state: jax.Array) -> jax.Array:
+            return self.around(name, values | {name: jnp.where(sites, state, values[name])})
+
+        return jax.vmap(with_state)(self.fields[name].states)
+
+
+@dataclass(frozen=True)
+class SpinProblem(DiscreteProblem):
+    """One field of spins with `E = constant - sum h s - sum J s s'`.
+
+    `couplings[step][i]` is the `J` between sites `i` and `i + step`; one number if all pairs have the same.
+    """
+
+    h: jax.Array
+    couplings: dict[Offset, jax.Array]
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.fields))
+
+    def planes(self) -> dict[Offset, jax.Array]:
+        """The couplings as grids, 0 where the neighbour is beyond the border."""
+        return {step: J * shifted(jnp.ones_like(self.h), step) for step, J in self.couplings.items()}
+
+    def sound(self) -> jax.Array:
+        """Whether the energy is a number. An infinite field only pins its site."""
+        checks = [~jnp.isnan(self.h).any(), *(jnp.isfinite(J).all() for J in self.couplings.values())]
+        return jnp.array(checks).all()

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import jax
 
-NAMES = ["quadratic_map", "patch_search", "books"]
+NEED_DATA = ["ising_map", "books", "binarization", "denoising"]
+NAMES = ["quadratic_map", "patch_search", "gibbs", *NEED_DATA]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -23,4 +24,7 @@ if __name__ == "__main__":
     device = jax.devices()[0].device_kind
     print(f"jax {jax.__version__}, Python {platform.python_version()}, {device}, {os.cpu_count()} cores")
     for name in arguments.names or NAMES:
+        if name in NEED_DATA and arguments.data is None:
+            print(f"\n{name} is skipped: give --data FOLDER.")
+            continue
         importlib.import_module(f"benchmarks.{name}").run(arguments.data)

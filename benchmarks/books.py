@@ -108,9 +108,6 @@ def page_rows(data):
 
 
 def run(data):
-    if data is None:
-        print("\nThe books benchmark is skipped: give --data FOLDER.")
-        return
     models = ["bicubic", "tuned Huber", "park2005, rendered examples", "park2005", "park2005, exact search"]
     header = ["blur", "book", *models, "park2005 / Huber", "cost of the shortlist"]
     table(f"Books: RMSE on the middle {SIDE}² pixels", header, quality_rows(data))

@@ -28,9 +28,12 @@ from .factors.observation import observed as observed
 from .factors.smoothness import edge_gated_smoothness as edge_gated_smoothness
 from .factors.smoothness import example_fidelity as example_fidelity
 from .factors.smoothness import smoothness as smoothness
+from .imaging import documents as documents
 from .imaging import metrics as metrics
 from .imaging.arrays import as_grey as as_grey
 from .imaging.camera import Camera as Camera
+from .imaging.distance import signed_distance as signed_distance
+from .imaging.distance import smooth_distance as smooth_distance
 from .imaging.edges import canny as canny
 from .imaging.edges import gradient as gradient
 from .imaging.edges import trace_edges as trace_edges
@@ -52,5 +55,7 @@ from .inference.estimate import ConvergenceWarning as ConvergenceWarning
 from .inference.estimate import Estimate as Estimate
 from .inference.estimate import SolveError as SolveError
 from .inference.estimate import Status as Status
+from .jobs.binary import binarize as binarize
+from .jobs.binary import denoise as denoise
 from .jobs.restore import Restoration as Restoration
 from .jobs.superresolution import superres as superres

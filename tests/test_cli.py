@@ -124,10 +124,12 @@ def test_models_are_listed_with_their_settings():
     assert "threshold=0.02" in listing
 
 
-def test_the_demo_beats_bicubic(tmp_path):
+def test_the_demo_beats_the_baselines(tmp_path):
     lines = {line.split()[0]: line.split() for line in run("demo", "-o", tmp_path).stdout.splitlines()}
     assert float(lines["park2005"][2]) < 0.7 * float(lines["bicubic"][2])
-    assert (tmp_path / "superres.png").exists()
+    assert float(lines["howe2013"][2]) > float(lines["Otsu"][2])
+    assert float(lines["chen2020"][2]) > float(lines["median"][2])
+    assert {path.stem for path in tmp_path.iterdir()} == {"superres", "binarize", "denoise"}
 
 
 def test_help_does_not_load_jax():

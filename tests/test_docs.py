@@ -1,8 +1,9 @@
-"""The code in the README, in docs/ and in docstrings runs."""
+"""The code in the README, in docs/, in examples/ and in docstrings runs."""
 
 import doctest
 import importlib
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,11 @@ def test_pages(page, tmp_path, monkeypatch):
 def test_docstrings(source):
     module = importlib.import_module(".".join(source.relative_to(ROOT).with_suffix("").parts))
     assert doctest.testmod(module).failed == 0
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [script.name])
+    runpy.run_path(str(script), run_name="__main__")
+    assert list(tmp_path.glob("out/*.png"))

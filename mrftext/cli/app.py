@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` does not wait for JAX."""
 
+import functools
 import json
 import math
 import os
@@ -14,6 +15,8 @@ from .messages import working
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where to write the result.")]
+Pages = Annotated[list[Path], typer.Argument(metavar="PAGE...", help="Files or folders; OUT is a folder for several.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="For whatever is drawn at random.")]
 ModelName = Annotated[str, typer.Option(metavar="NAME|FILE.py", help="A ready-made model, or your own file.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting of the model; see `mrftext models`.")
@@ -66,6 +69,37 @@ def superres(
         chosen = parse_settings(settings or [], load(model, "superres"))
         result = superres_files(frames, output, examples or (), model=model, **camera | chosen)
     typer.echo(f"Wrote {output}: {result.image.shape[1]} × {result.image.shape[0]} pixels.")
+
+
+@app.command()
+def binarize(
+    pages: Pages, output: Output, model: ModelName = "howe2013", settings: Settings = None, seed: Seed = 0
+) -> None:
+    """Turn grey or colour pages into black ink on white."""
+    _restore_pages("binarize", pages, output, model, settings, seed)
+
+
+@app.command()
+def denoise(
+    pages: Pages, output: Output, model: ModelName = "chen2020", settings: Settings = None, seed: Seed = 0
+) -> None:
+    """Clean noisy pages that are binary or nearly so."""
+    _restore_pages("denoise", pages, output, model, settings, seed)
+
+
+def _restore_pages(job: str, pages: list[Path], output: Path, model: str, settings: Settings, seed: int) -> None:
+    with working():
+        from ..jobs import binary
+        from ..jobs.loader import load
+        from ..pages.batch import restore_files
+        from .parsing import parse_settings
+
+        chosen = parse_settings(settings or [], load(model, job))
+        run = functools.partial(getattr(binary, job), model=model, seed=seed, **chosen)
+        written, failed = restore_files(run, pages, output)
+    what = written[0] if len(written) == 1 else f"{len(written)} files to {output}"
+    typer.echo(f"Wrote {what}" + f"; {failed} failed" * bool(failed))
+    raise typer.Exit(1 if failed else 0)
 
 
 @app.command()

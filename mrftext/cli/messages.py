@@ -20,9 +20,9 @@ class _Stages(logging.Handler):
         self.progress, self.task = progress, progress.add_task("Starting", total=None)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if console.is_terminal and record.levelno == logging.INFO:
+        if console.is_terminal and record.levelno <= logging.INFO:
             self.progress.update(self.task, description=record.getMessage())
-        else:
+        elif record.levelno >= logging.INFO:
             console.print(record.getMessage())
 
 
@@ -31,7 +31,7 @@ def working() -> Iterator[None]:
     """Show progress and warnings, and end with one line and status 1 on an error that a user can mend."""
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
     log = logging.getLogger("mrftext")
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     log.addHandler(handler := _Stages(progress))
     try:

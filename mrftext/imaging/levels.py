@@ -51,12 +51,11 @@ def shading(image: ArrayLike, *, window: int | None = None) -> Grey:
 
 def ink_depth(page: Grey, window: int | None = None) -> tuple[Grey, Grey]:
     """How far each pixel lies from the paper towards the ink, and the paper's level: two maps."""
-    if window is None:
-        window = max(25, round(page.size**0.5 / 40))
+    window = _window(page) if window is None else window
     if window < 3:
         raise ValueError(f"window must be at least 3 pixels, not {window}")
     step = max(1, window // 16)
-    sign = -1 if _is_negative(page[::step, ::step], window // step) else 1
+    sign = -1 if is_negative(page, window) else 1
     dark_on_light = sign * page
     ground, closed = _bright_ground(dark_on_light, window // step | 1, step)
     # The smooth ground overshoots into a black border or a hard shadow, which the closing does not.
@@ -76,8 +75,15 @@ def find_strokes(depth: Grey) -> NDArray[np.bool_]:
     return clear & (depth > np.quantile(depth[clear], 0.95) / 2)
 
 
-def _is_negative(page: Grey, window: int) -> bool:
+def _window(page: Grey) -> int:
+    return max(25, round(page.size**0.5 / 40))
+
+
+def is_negative(page: Grey, window: int | None = None) -> bool:
     """Whether the marks are plainly lighter than the ground: ink is the long tail of the fine detail."""
+    window = window or _window(page)
+    step = max(1, window // 16)
+    page, window = page[::step, ::step], window // step
     detail = page - ndimage.uniform_filter(page, window)
     power = np.mean(detail * detail, dtype=float)
     skew = _NEGATIVE_SKEW + 3 * (6 / page.size) ** 0.5  # The second term is what chance gives a small image.

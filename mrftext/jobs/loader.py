@@ -39,6 +39,11 @@ class Model:
         return self.module.JOB
 
     @property
+    def margin(self) -> int | None:
+        """What a tile needs around it. Without one, a page is solved whole."""
+        return getattr(self.module, "MARGIN", None)
+
+    @property
     def summary(self) -> str:
         return (inspect.getdoc(self.module) or "").partition("\n")[0]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..jobs.restore import Restoration, log
+from ..jobs.restore import Restoration
 from ..jobs.superresolution import superres
 from .page import Page
 from .paths import check_outputs
@@ -19,8 +19,7 @@ def superres_files(frames: Sequence[Path], output: Path, examples: Sequence[Path
     if examples:
         settings["examples"] = [page.pixels for path in examples for page in read(path)]
     result = superres([page.pixels for page in pages], **settings)
-    if not result.converged:
-        log.warning("The last solve stopped at the model's limit on steps, short of its tolerance.")
+    result.warn_if_short(output)
     zoom, dpi = result.settings["zoom"], pages[0].dpi
     write(output, Page(result.image, dpi and (zoom * dpi[0], zoom * dpi[1])))
     return result

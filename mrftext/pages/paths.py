@@ -1,14 +1,66 @@
 """Where results go."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
 
 from .write import check_writable
 
 
+class Task(NamedTuple):
+    """A file, and where its result goes: the first place if it has one page, the last if several."""
+
+    source: Path
+    outputs: tuple[Path, ...]
+
+
+def tasks(inputs: Sequence[Path], output: Path) -> list[Task]:
+    """Pair files, and the images in folders, with their outputs. Sub-folders are mirrored."""
+    if len(inputs) == 1 and not inputs[0].is_dir() and output.suffix and not output.is_dir():
+        found = [Task(inputs[0], (output,))]
+    else:
+        sources = {source: name for path in inputs for source, name in _sources(path, output)}
+        if not sources:
+            raise ValueError(f"There are no images in {', '.join(map(str, inputs))}.")
+        stems = zip(sources, _distinct(list(sources.values())), strict=True)
+        found = [Task(source, (output / f"{stem}.png", output / f"{stem}.tif")) for source, stem in stems]
+    check_outputs([path for task in found for path in task.outputs], [task.source for task in found])
+    return found
+
+
+def _sources(path: Path, output: Path) -> Iterator[tuple[Path, Path]]:
+    """Each image, and its name within the output folder. Hidden files and earlier results are left out."""
+    if not path.is_dir():
+        yield path, Path(path.name)
+        return
+    suffixes, results = {*Image.registered_extensions(), ".pdf"}, output.resolve()
+    nested = path.resolve() in results.parents
+    for source in sorted(path.rglob("*")):
+        name = source.relative_to(path)
+        hidden = any(part.startswith(".") for part in name.parts) or (nested and results in source.resolve().parents)
+        if source.suffix.lower() in suffixes and not source.is_dir() and not hidden:
+            yield source, name
+
+
+def _distinct(names: Sequence[Path]) -> Iterator[str]:
+    """The names less their suffixes. Those that would then clash keep them, and are numbered if they still do."""
+    counts = collections.Counter(str(name.with_suffix("")).casefold() for name in names)
+    taken: set[str] = set()
+    for name in names:
+        stem = base = str(name.with_suffix("") if counts[str(name.with_suffix("")).casefold()] == 1 else name)
+        number = 1
+        while stem.casefold() in taken:
+            stem = f"{base}-{(number := number + 1)}"
+        taken.add(stem.casefold())
+        yield stem
+
+
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Before the work begins, refuse an output that cannot be written or that would replace an input."""
-    taken = {_identity(path): path for path in inputs}
+    taken = {_identity(path): path for path in inputs if path.exists()}
     for output in outputs:
         check_writable(output)
         if output.exists() and _identity(output) in taken:

@@ -1,0 +1,131 @@
+"""Page-wide measurements for binarising and denoising. They run outside `jit`, on pages of any size."""
+
+from typing import NamedTuple
+
+import numpy as np
+import skimage.feature
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+
+from .levels import Grey, is_negative
+from .tiles import Window
+
+Mask = NDArray[np.bool_]
+
+_EIGHT = np.ones((3, 3), bool)
+_FAINTEST_EDGE, _PLAIN_EDGE = 0.08, 0.9
+"""Sobel magnitudes, about three times the step in grey: less is never text, and more is never noise."""
+
+
+class Edges(NamedTuple):
+    """Where the outlines of the text are, and their typical Sobel magnitude."""
+
+    mask: Mask
+    strength: float
+
+
+def bit_plane(page: ArrayLike, plane: int = 8) -> Mask:
+    """Bit `plane` of the 8-bit grey value, from 1 to 8. The eighth is `grey >= 128`, so ink is false."""
+    if not 1 <= plane <= 8:
+        raise ValueError(f"A bit plane is numbered from 1 to 8; got {plane}.")
+    return (np.rint(np.clip(page, 0, 1) * 255).astype(np.uint8) >> (plane - 1) & 1).astype(bool)
+
+
+def flip_rate(mask: Mask) -> float:
+    """The share of pixels flipped at random: how often one differs from eight neighbours that all agree."""
+    around = ndimage.convolve(mask.astype(np.uint8), _EIGHT.astype(np.uint8), mode="mirror") - mask
+    agreed = (around == 0) | (around == 8)
+    return np.count_nonzero(agreed & (mask != (around == 8))) / max(np.count_nonzero(agreed), 1)
+
+
+def even_paper(page: Grey, window: int = 0) -> tuple[Grey, int]:
+    """A page of either polarity as dark ink on paper of level 1, and the window used.
+
+    The paper is a morphological closing over `window` pixels; by default four times the strokes' width.
+    """
+    page = 1 - page if is_negative(page) else page
+    soft = ndimage.uniform_filter(page, 3)
+    window = window or max(15, round(4 * _stroke_width(_divide(page, ndimage.grey_closing(soft, 61))))) | 1
+    paper = ndimage.grey_closing(soft, window)
+    # Bold type is wider than the window, as is a dark surround; only the surround reaches the border.
+    wide = ndimage.grey_closing(paper, 6 * window + 1)
+    blots, _ = ndimage.label(paper < 0.45 * wide)
+    inner = (blots > 0) & ~np.isin(blots, np.concatenate([blots[0], blots[-1], blots[:, 0], blots[:, -1]]))
+    return _divide(page, np.where(inner, wide, paper)), window
+
+
+def _divide(page: Grey, paper: Grey) -> Grey:
+    # In a dark surround the plain ratio would be mostly noise.
+    floor = max(0.4 * float(np.quantile(paper[::4, ::4], 0.8)), 0.05)
+    return np.minimum(1 - (paper - page) / np.maximum(paper, floor), 1.2)
+
+
+def _stroke_width(flat: Grey) -> float:
+    """Twice the ink's area over the length of its outline."""
+    ink = flat < threshold_otsu(flat)
+    outline = np.count_nonzero(ink[1:] != ink[:-1]) + np.count_nonzero(ink[:, 1:] != ink[:, :-1])
+    return min(8 / np.pi * np.count_nonzero(ink) / max(outline, 1), 40)
+
+
+def text_edges(flat: Grey, *, sigma: float, high: float, low: float) -> Edges:
+    """Canny's edges on a page from `even_paper`. Blank paper has none.
+
+    Args:
+        high: the high threshold, as a multiple of Otsu's threshold between the weak ridges and the strong.
+        low: the low threshold, as a share of the high one.
+    """
+    smooth = ndimage.gaussian_filter(flat, sigma, mode="nearest")
+    magnitude = np.hypot(ndimage.sobel(smooth, 0), ndimage.sobel(smooth, 1))
+    ridges = skimage.feature.canny(smooth, 0, 1e-4, 1e-4, mode="nearest")
+    # The magnitude of noise is Rayleigh's: about one pixel in ten million passes 7.5 times its lower quartile.
+    noise = float(np.clip(7.5 * np.quantile(magnitude[::2, ::2], 0.25), _FAINTEST_EDGE, _PLAIN_EDGE))
+    heights = magnitude[ridges]
+    if not (heights > noise).any():
+        return Edges(np.zeros_like(ridges), 2 * noise)
+    split = float(threshold_otsu(heights))
+    strength = max(float(np.median(heights[heights >= split])), noise)
+    threshold = max(min(high * split, 0.9 * strength), noise)
+    chains, count = ndimage.label(ridges & (magnitude > low * threshold), _EIGHT)
+    kept = np.bincount(chains[magnitude >= threshold], minlength=count + 1) > 0
+    return Edges(kept[chains] & (chains > 0), strength)
+
+
+def valley_depth(page: Grey) -> Grey:
+    """Howe's Laplacian, the central divergence of the forward gradient: positive in dark valleys."""
+    taps = np.array([0, 1, -1, -1, 1]) / 2
+    down, across = (ndimage.correlate1d(page, taps, axis, mode="nearest") for axis in (0, 1))
+    return down + across
+
+
+def bright_outliers(page: Grey, sigma: float = 20.0) -> Mask:
+    """The pixels more than two standard deviations above the mean of their surroundings."""
+
+    def blur(image: Grey) -> Grey:
+        for _ in range(3):  # three boxes are all but a Gaussian, at a tenth of the cost
+            image = ndimage.uniform_filter(image, 2 * round(sigma) + 1)
+        return image
+
+    excess = page - blur(page)
+    return (excess > 1e-3) & (excess**2 > 4 * blur(excess**2))
+
+
+def busiest(mask: Mask, side: int) -> Window:
+    """The square, of at most `side`, that holds the most of `mask`."""
+    density = ndimage.uniform_filter(mask[::4, ::4].astype(np.float32), side // 4, mode="constant")
+    centre = np.unravel_index(density.argmax(), density.shape)
+    top, left = (max(min(4 * int(at) - side // 2, size - side), 0) for at, size in zip(centre, mask.shape, strict=True))
+    return slice(top, top + side), slice(left, left + side)
+
+
+def most_stable(masks: ArrayLike) -> float:
+    """Where along a ladder of results they change least: the deepest valley between two peaks, or the middle.
+
+    The answer counts rungs from 0, and falls halfway between two.
+    """
+    masks = np.asarray(masks)
+    changes = np.log1p(np.count_nonzero(masks[1:] != masks[:-1], axis=(1, 2)))
+    changes = ndimage.gaussian_filter1d(changes, 0.5, mode="nearest")
+    before, after = np.maximum.accumulate(changes), np.maximum.accumulate(changes[::-1])[::-1]
+    depth = np.minimum(before, after) - changes
+    return float(depth.argmax() + 0.5) if depth.any() else len(changes) / 2

@@ -16,7 +16,7 @@ import mrftext as mrf
 
 JOB = "binarize"
 MARGIN = 32
-LADDER = 40 * 2.0 ** np.arange(7)
+LADDER = 20 * 2.0 ** np.arange(7)
 
 
 @mrf.clique(mrf.NEIGHBOURS_4)
@@ -42,9 +42,8 @@ def prepare(
     field = 255 * mrf.documents.valley_depth(flat) + shade * np.clip(6 * (1 - flat) - strength, -strength, strength)
     grids = {"flat": flat, "edges": edges, "field": np.where(mrf.documents.bright_outliers(flat), -500, field)}
     if not c:
-        part = mrf.documents.busiest(edges, 256)
-        rung = mrf.documents.most_stable(climb(strength / 1.6 * LADDER, {name: g[part] for name, g in grids.items()}))
-        c = strength / 1.6 * LADDER[0] * 2**rung
+        part, ladder = mrf.documents.busiest(edges, 256), min(strength / 1.6, 1) * LADDER
+        c = ladder[0] * 2 ** mrf.documents.most_stable(climb(ladder, {name: g[part] for name, g in grids.items()}))
     return {**grids, "c": c, "window": window}
 
 

@@ -88,7 +88,16 @@ def text_edges(flat: Grey, *, sigma: float, high: float, low: float) -> Edges:
     threshold = max(min(high * split, 0.9 * strength), noise)
     chains, count = ndimage.label(ridges & (magnitude > low * threshold), _EIGHT)
     kept = np.bincount(chains[magnitude >= threshold], minlength=count + 1) > 0
-    return Edges(kept[chains] & (chains > 0), strength)
+    return Edges(_onto_ink(kept[chains] & (chains > 0), 1 - flat, threshold), strength)
+
+
+def _onto_ink(edges: Mask, depth: Grey, threshold: float) -> Mask:
+    """In a sharp image a ridge can fall on plain paper, or miss a corner. The edge is then the ink beside the step."""
+    cross = ndimage.generate_binary_structure(2, 1)
+    on_paper = edges & (4 * depth < ndimage.maximum_filter(depth, footprint=cross))
+    lightest = ndimage.minimum_filter(depth, footprint=cross)
+    steps = (4 * lightest < depth) & (depth - lightest > threshold / 4)
+    return (edges & ~on_paper) | (steps & ndimage.binary_dilation(edges, _EIGHT))
 
 
 def valley_depth(page: Grey) -> Grey:

@@ -35,6 +35,18 @@ def descent(gain: jax.Array, spin: jax.Array, chance: jax.Array) -> jax.Array:
 RULES = {"gibbs": heat_bath, "metropolis": metropolis, "descent": descent}
 
 
+@jax.custom_batching.custom_vmap
+def _write_middle(vector: jax.Array, middle: jax.Array) -> jax.Array:
+    return jax.lax.dynamic_update_slice_in_dim(vector, middle, (vector.shape[-1] - middle.shape[-1]) // 2, axis=-1)
+
+
+@_write_middle.def_vmap
+def _write_middles(size: int, batched: list[bool], *arrays: jax.Array) -> tuple[jax.Array, bool]:
+    # JAX's own rule makes a scatter, and the loop that is fused into that is seven times slower.
+    whole = (a if has else jnp.broadcast_to(a, (size, *a.shape)) for a, has in zip(arrays, batched, strict=True))
+    return _write_middle(*whole), True
+
+
 @dataclass
 class SpinKernel(Kernel):
     """A step is a sweep over every colour."""
@@ -72,7 +84,7 @@ class SpinKernel(Kernel):
                 pull += weights * sum(self._read(spins[other], distance) for distance, other in places)
             up = RULES[self.rule](pull * (2 / temperature), self._read(spins[colour]), uniform(words, h.shape))
             new = jnp.where(jnp.isnan(h), 0, jnp.where(up, 1, -1)).astype(jnp.int8)
-            spins[colour] = jax.lax.dynamic_update_slice(spins[colour], new, (self.margin,))
+            spins[colour] = _write_middle(spins[colour], new)
         return spins
 
     def _read(self, vector: jax.Array, distance: int = 0) -> jax.Array:

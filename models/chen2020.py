@@ -55,6 +55,6 @@ def finish(
     sharpness: float = 20.0,
     tau: float = -0.15,
 ) -> np.ndarray:
-    distance = mrf.signed_distance(s > 0)
-    diffusion = {"dt": dt, "sigma": sigma, "window": window, "sharpness": sharpness}
-    return np.where(mrf.smooth_distance(distance, steps=steps, ratio=ratio, **diffusion) > tau, 1, -1)
+    d = mrf.signed_distance(s > 0)
+    smooth = mrf.smooth_distance(d, steps=steps, ratio=ratio, dt=dt, sigma=sigma, window=window, sharpness=sharpness)
+    return np.where(smooth > tau, 1, -1)

@@ -1,7 +1,7 @@
 """The second pass: from terms to the problems that solvers take."""
 
-import functools
 from collections.abc import Sequence
+from functools import partial
 
 from ..energy.algebra import total
 from ..energy.fields import Real
@@ -12,4 +12,4 @@ from .curvature import curvature, stiffness
 
 def lower_real(terms: Sequence[Term], fields: dict[str, Real]) -> RealProblem:
     """The problem in `fields`, for terms in which nothing else is unknown."""
-    return RealProblem(fields, *(functools.partial(part, terms) for part in (total, curvature, stiffness)))
+    return RealProblem(fields, partial(total, terms), partial(curvature, terms), partial(stiffness, terms))

@@ -36,7 +36,7 @@ def flip_rate(mask: Mask) -> float:
     """The share of pixels flipped at random: how often one differs from eight neighbours that all agree."""
     around = ndimage.convolve(mask.astype(np.uint8), _EIGHT.astype(np.uint8), mode="mirror") - mask
     agreed = (around == 0) | (around == 8)
-    return np.count_nonzero(agreed & (mask != (around == 8))) / max(np.count_nonzero(agreed), 1)
+    return float(np.mean(mask[agreed] != (around[agreed] == 8))) if agreed.any() else 0.0
 
 
 def even_paper(page: Grey, window: int = 0) -> tuple[Grey, int]:
@@ -52,7 +52,8 @@ def even_paper(page: Grey, window: int = 0) -> tuple[Grey, int]:
     wide = ndimage.grey_closing(paper, 6 * window + 1)
     blots, _ = ndimage.label(paper < 0.45 * wide)
     inner = (blots > 0) & ~np.isin(blots, np.concatenate([blots[0], blots[-1], blots[:, 0], blots[:, -1]]))
-    return _divide(page, np.where(inner, wide, paper)), window
+    # The erosion takes back the pixel by which the softening spread the paper into a dark surround.
+    return _divide(page, np.where(inner, wide, ndimage.grey_erosion(paper, 3))), window
 
 
 def _divide(page: Grey, paper: Grey) -> Grey:
@@ -65,7 +66,7 @@ def _stroke_width(flat: Grey) -> float:
     """Twice the ink's area over the length of its outline."""
     ink = flat < threshold_otsu(flat)
     outline = np.count_nonzero(ink[1:] != ink[:-1]) + np.count_nonzero(ink[:, 1:] != ink[:, :-1])
-    return min(8 / np.pi * np.count_nonzero(ink) / max(outline, 1), 40)
+    return min(8 / np.pi * int(ink.sum()) / max(int(outline), 1), 40)
 
 
 def text_edges(flat: Grey, *, sigma: float, high: float, low: float) -> Edges:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from ..energy.fields import Discrete, Values
 from ..energy.stencils import Offset
@@ -29,7 +30,7 @@ class DiscreteProblem:
     def conditionals(self, name: str, values: Values, sites: jax.Array) -> jax.Array:
         """`(states, rows, columns)`: the energy with each state at each of `sites`, which share no clique."""
 
-        def with_state(state: jax.Array) -> jax.Array:
+        def with_state(state: ArrayLike) -> jax.Array:
             return self.around(name, values | {name: jnp.where(sites, state, values[name])})
 
         return jax.vmap(with_state)(self.fields[name].states)

@@ -120,7 +120,7 @@ class RealProblem:
     def box(self) -> tuple[Any, Any]:
         """The lower and the upper bound of each field."""
         bounds = {name: field.bounds or (-math.inf, math.inf) for name, field in self.fields.items()}
-        units = self.units or dict.fromkeys(bounds, 1.0)
+        units: Any = self.units or dict.fromkeys(bounds, 1.0)
         return {n: b[0] * units[n] for n, b in bounds.items()}, {n: b[1] * units[n] for n, b in bounds.items()}
 
     def project(self, x: Values) -> Values:

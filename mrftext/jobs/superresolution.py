@@ -51,7 +51,7 @@ def superres(
     if settings.get("examples") is not None:
         settings["examples"] = _images(settings["examples"])
     result = restore(chosen, (frames, camera), "x", settings)
-    used = {"zoom": camera.zoom, "psf": float(psf), "noise": float(noise)}
+    used: dict[str, Any] = {"zoom": camera.zoom, "psf": float(psf), "noise": float(noise)}
     used["shifts"] = np.asarray([(0, 0)] if shifts is None else shifts, float).tolist()
     used["angles"] = None if angles is None else np.asarray(angles, float).tolist()
     return dataclasses.replace(result, image=np.clip(result.image, 0, 1), settings=used | result.settings)

@@ -44,7 +44,7 @@ def prepare(
     if not c:
         part, ladder = mrf.documents.busiest(edges, 256), min(strength / 1.6, 1) * LADDER
         c = ladder[0] * 2 ** mrf.documents.most_stable(climb(ladder, {name: g[part] for name, g in grids.items()}))
-    return {**grids, "c": c, "window": window}
+    return {**grids, "c": c, "window": window, "strength": strength}
 
 
 @jax.jit
@@ -58,3 +58,8 @@ def climb(ladder: Array, grids: dict[str, Array]) -> Array:
 def energy(page: Array, *, flat: Array, edges: Array, field: Array, c: Any) -> mrf.Energy:
     s = mrf.Spin("s", page.shape)
     return mrf.ising_field(s, field) + uncut(s, flat, edges, c=c)
+
+
+def sampling(*, strength: float, temperature: float = 100.0) -> dict[str, Any]:
+    """The energy has no natural scale. This temperature, for edges of strength 1, was fitted on DIBCO 2009-2014."""
+    return {"temperature": temperature * strength, "num_samples": 200, "num_warmup": 50, "num_chains": 1}

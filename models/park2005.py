@@ -39,10 +39,12 @@ def prepare(
 
 
 def underlying(
-    x: Array, ink: Array, paper: Array, *, index: mrf.PatchIndex, probes: int, flat: float
+    x: Array, ink: Array, paper: Array, *, index: mrf.PatchIndex, probes: int, flat: float, key: Any = None
 ) -> tuple[Array, Array]:
-    """The underlying image `g` and its edges."""
-    g = mrf.nearest_patch((x - ink) / (paper - ink), index, probes=probes or None, flat=flat / abs(paper - ink))
+    """The underlying image `g` and its edges. When sampling, each pixel picks among its nearest examples."""
+    g = mrf.nearest_patch(
+        (x - ink) / (paper - ink), index, probes=probes or None, flat=flat / abs(paper - ink), key=key
+    )
     return ink + (paper - ink) * g, mrf.canny(g)
 
 

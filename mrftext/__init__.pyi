@@ -1,3 +1,4 @@
+from .compiler.normaliser import log_normaliser as log_normaliser
 from .compiler.posterior import Posterior as Posterior
 from .compiler.posterior import compile as compile
 from .energy.algebra import Energy as Energy
@@ -28,6 +29,7 @@ from .factors.observation import observed as observed
 from .factors.smoothness import edge_gated_smoothness as edge_gated_smoothness
 from .factors.smoothness import example_fidelity as example_fidelity
 from .factors.smoothness import smoothness as smoothness
+from .imaging import calibration as calibration
 from .imaging import documents as documents
 from .imaging import metrics as metrics
 from .imaging.arrays import as_grey as as_grey
@@ -47,7 +49,9 @@ from .imaging.metrics import score as score
 from .imaging.patch_index import PatchIndex as PatchIndex
 from .imaging.patch_index import patch_index as patch_index
 from .imaging.patches import nearest_patch as nearest_patch
+from .imaging.pictures import Heat as Heat
 from .imaging.pictures import side_by_side as side_by_side
+from .imaging.pictures import uncertainty_picture as uncertainty_picture
 from .imaging.text import render_text as render_text
 from .imaging.text import text_size as text_size
 from .inference.draws import Draws as Draws

@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import jax
 
@@ -8,5 +10,5 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-# The command line turns the compilation cache on; tests must not fill the user's.
-jax.config.update("jax_enable_compilation_cache", False)
+# The command line turns the compilation cache on; tests use one only if it is named.
+jax.config.update("jax_enable_compilation_cache", "JAX_COMPILATION_CACHE_DIR" in os.environ)

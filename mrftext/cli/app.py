@@ -16,6 +16,10 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where to write the result.")]
 Pages = Annotated[list[Path], typer.Argument(metavar="PAGE...", help="Files or folders; OUT is a folder for several.")]
+Maps = Annotated[
+    Path | None,
+    typer.Option("--uncertainty", metavar="FILE", help="Also write an uncertainty map: .tif for values, .png to view."),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="For whatever is drawn at random.")]
 ModelName = Annotated[str, typer.Option(metavar="NAME|FILE.py", help="A ready-made model, or your own file.")]
 Settings = Annotated[
@@ -58,6 +62,8 @@ def superres(
     examples: Annotated[list[Path] | None, typer.Option(metavar="IMAGE", help="A sharp image of similar text.")] = None,
     model: ModelName = "park2005",
     settings: Settings = None,
+    maps: Maps = None,
+    seed: Seed = 0,
 ) -> None:
     """Make one sharp, enlarged image from one or more blurred frames."""
     with working():
@@ -67,27 +73,39 @@ def superres(
 
         camera = {"zoom": zoom, "psf": psf, "noise": noise, "shifts": parse_shifts(shift or [])}
         chosen = parse_settings(settings or [], load(model, "superres"))
-        result = superres_files(frames, output, examples or (), model=model, **camera | chosen)
+        result = superres_files(frames, output, examples or (), maps, model=model, seed=seed, **camera | chosen)
     typer.echo(f"Wrote {output}: {result.image.shape[1]} × {result.image.shape[0]} pixels.")
 
 
 @app.command()
 def binarize(
-    pages: Pages, output: Output, model: ModelName = "howe2013", settings: Settings = None, seed: Seed = 0
+    pages: Pages,
+    output: Output,
+    model: ModelName = "howe2013",
+    settings: Settings = None,
+    maps: Maps = None,
+    seed: Seed = 0,
 ) -> None:
     """Turn grey or colour pages into black ink on white."""
-    _restore_pages("binarize", pages, output, model, settings, seed)
+    _restore_pages("binarize", pages, output, model, settings, maps, seed)
 
 
 @app.command()
 def denoise(
-    pages: Pages, output: Output, model: ModelName = "chen2020", settings: Settings = None, seed: Seed = 0
+    pages: Pages,
+    output: Output,
+    model: ModelName = "chen2020",
+    settings: Settings = None,
+    maps: Maps = None,
+    seed: Seed = 0,
 ) -> None:
     """Clean noisy pages that are binary or nearly so."""
-    _restore_pages("denoise", pages, output, model, settings, seed)
+    _restore_pages("denoise", pages, output, model, settings, maps, seed)
 
 
-def _restore_pages(job: str, pages: list[Path], output: Path, model: str, settings: Settings, seed: int) -> None:
+def _restore_pages(
+    job: str, pages: list[Path], output: Path, model: str, settings: Settings, maps: Maps, seed: int
+) -> None:
     with working():
         from ..jobs import binary
         from ..jobs.loader import load
@@ -95,8 +113,8 @@ def _restore_pages(job: str, pages: list[Path], output: Path, model: str, settin
         from .parsing import parse_settings
 
         chosen = parse_settings(settings or [], load(model, job))
-        run = functools.partial(getattr(binary, job), model=model, seed=seed, **chosen)
-        written, failed = restore_files(run, pages, output)
+        run = functools.partial(getattr(binary, job), model=model, uncertainty=maps is not None, seed=seed, **chosen)
+        written, failed = restore_files(run, pages, output, maps)
     what = written[0] if len(written) == 1 else f"{len(written)} files to {output}"
     typer.echo(f"Wrote {what}" + f"; {failed} failed" * bool(failed))
     raise typer.Exit(1 if failed else 0)

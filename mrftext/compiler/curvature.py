@@ -36,7 +36,7 @@ def curvature(terms: Sequence[Term], at: Values, by_site: bool = True) -> Curvat
             continue
         if isinstance(term.support, Stencil):
             for family in term.families():
-                _add_family(coefficients, family, _local_hessian(family, at, quadratic=order == 2))
+                _add_family(coefficients, family, local_hessian(family, at, quadratic=order == 2))
             continue
         squares = term.support is Whole.RESIDUAL and order == 2
         operator, rayleigh = (_gauss_newton if squares else _hessian)(term, at)
@@ -74,7 +74,7 @@ def stiffness(terms: Sequence[Term], at: Values) -> Values:
     return add(diagonal, jax.tree.map(lambda c: jnp.where(jnp.isfinite(c), c, 0).mean(), change))
 
 
-def _local_hessian(family: Family, at: Values, *, quadratic: bool) -> Matrix:
+def local_hessian(family: Family, at: Values, *, quadratic: bool) -> Matrix:
     """The second derivatives of each clique, by slot and slot; single numbers where all cliques agree."""
 
     def hessian(unknowns: list[jax.Array], knowns: Any) -> Matrix:

@@ -1,10 +1,12 @@
 """A plan in words."""
 
+from collections.abc import Iterator
+
 from ..energy.algebra import Energy
 from ..energy.stencils import Stencil
 from ..energy.terms import Term
 from .analyse import GENERAL
-from .plan import plan
+from .plan import Plan, Row, blocks_of, given_others, plan, plan_terms
 
 
 def explain(energy: Energy) -> str:
@@ -15,16 +17,31 @@ def explain(energy: Energy) -> str:
         lines.append(f"  {term.call.name}({', '.join(term.fields)}): {_support(term)}; {_degree(degree)}")
     if energy.rules:
         lines += ["Derived nodes", *(f"  {rule.name}" for rule in energy.rules)]
-    row = chosen.row
-    lines.append(f"Plan: {row.name}")
-    for call, methods, reason in (("map", row.minimisers, row.map_reason), ("sample", row.samplers, row.sample_reason)):
-        for default in list(methods)[:1]:
-            lines.append(f"  {call}: method={default!r}, because {reason}")
-            if others := list(methods)[1:]:
-                lines.append(f"    also possible: {', '.join(others)}")
+    lines += [f"Plan: {chosen.row.name}", *_methods(chosen.row)]
+    if "blocks" in chosen.row.minimisers:
+        values = {name: field.default() for name, field in energy.fields.items()}
+        terms = energy.hold(energy.refresh(values))
+        for block in blocks_of(energy.fields):
+            row = plan_terms(given_others(terms, block, values), block).row
+            lines.append(f"  block {', '.join(block)}: {row.name}")
     if energy.rules:
-        lines.append("  with derived nodes: refresh, solve, repeat")
+        lines += ["With derived nodes", "  map: refresh, solve, repeat", f"  sample: {_with_nodes(energy, chosen)}"]
     return "\n".join(lines)
+
+
+def _methods(row: Row) -> Iterator[str]:
+    for call, methods, reason in (("map", row.minimisers, row.map_reason), ("sample", row.samplers, row.sample_reason)):
+        default, *others = methods
+        yield f"  {call}: method={default!r}, because {reason}"
+        if others:
+            yield f"    also possible: {', '.join(others)}"
+
+
+def _with_nodes(energy: Energy, chosen: Plan) -> str:
+    if not chosen.structure.gaussian:
+        return "an approximation: the nodes are recomputed from each chain's state before every step"
+    noisy = "the data, and the nodes draw at random" if energy.random else "every term"
+    return f"an approximation: each draw reruns all the refreshes with noise in {noisy}; the spread is about the MAP"
 
 
 def _support(term: Term) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -33,8 +34,8 @@ class _Inputs(NamedTuple):
     earlier: Nodes | None = None
     first: Any = True
 
-    def hold(self, energy: Energy) -> tuple[list[Term], Nodes]:
-        nodes = energy.refresh(self.values, self.earlier, self.first)
+    def hold(self, energy: Energy, key: Any = None) -> tuple[list[Term], Nodes]:
+        nodes = energy.refresh(self.values, self.earlier, self.first, key)
         return energy.hold(nodes, self.earlier, self.first), nodes
 
 
@@ -54,14 +55,15 @@ def minimise(energy: Energy, init: Values | None, budget: Budget, refreshes: Any
     chosen = plan(energy)
     minimiser = chosen.minimiser(method)
     fixed, init, budget = jax.lax.stop_gradient((energy, init, budget))
-    start = {n: f.project(init[n]) if init and n in init else f.default() for n, f in energy.fields.items()}
+    start = first_values(energy, init or {})
+
+    def solve(terms: Sequence[Term], values: Values | None) -> Estimate:
+        return minimiser(chosen.lower(terms), values, budget)
+
     if energy.rules:
-        estimate, inputs = _refresh_loop(chosen, minimiser, fixed, start, budget, refreshes)
+        estimate, inputs = refresh_loop(solve, fixed, start, refreshes)
     else:
-        estimate, inputs = (
-            minimiser(chosen.lower(list(fixed.terms)), start if init else None, budget),
-            _Inputs(start),
-        )
+        estimate, inputs = solve(fixed.terms, start if init else None), _Inputs(start)
     if not chosen.structure.real:
         no_gradient(DISCRETE, energy)
         return estimate
@@ -70,9 +72,15 @@ def minimise(energy: Energy, init: Values | None, budget: Budget, refreshes: Any
     return dataclasses.replace(estimate, values=values, energy=value)
 
 
-def _refresh_loop(
-    chosen: Plan, minimiser: Any, energy: Energy, start: Values, budget: Budget, refreshes: Any
+def first_values(energy: Energy, init: Values) -> Values:
+    return {name: f.project(init[name]) if name in init else f.default() for name, f in energy.fields.items()}
+
+
+def refresh_loop(
+    solve: Callable[[Sequence[Term], Values], Estimate], energy: Energy, start: Values, refreshes: Any, key: Any = None
 ) -> tuple[Estimate, _Inputs]:
+    """Refresh, solve, repeat. Random nodes get the same `key` each time, so that the loop can settle."""
+
     def settled(loop: _Loop) -> jax.Array:
         return (loop.changes.max() <= SETTLED) | ((loop.idle >= 3) & (loop.changes.max() <= JITTER))
 
@@ -82,8 +90,8 @@ def _refresh_loop(
 
     def advance(loop: _Loop) -> _Loop:
         inputs = _Inputs(loop.estimate.values, loop.nodes, loop.count == 0)
-        terms, nodes = inputs.hold(energy)
-        estimate = minimiser(chosen.lower(terms), inputs.values, budget)
+        terms, nodes = inputs.hold(energy, key)
+        estimate = solve(terms, inputs.values)
         earlier, before, after = jax.tree.map(
             lambda v: v.astype(float_dtype()), (loop.inputs.values, inputs.values, estimate.values)
         )

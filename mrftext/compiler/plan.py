@@ -1,22 +1,27 @@
 """The third pass: the table that picks a method from an energy's structure."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
-from ..energy.algebra import Energy
+from ..energy.algebra import Energy, total
 from ..energy.fields import Field, Real, Spin, Values
 from ..energy.terms import Term
-from ..inference import annealing, linear_cg, relaxation
+from ..inference import annealing, cholesky, linear_cg, relaxation
+from ..inference.blocks import Block, BlockKernel, BlockProblem, block_descent
 from ..inference.descent import descend
+from ..inference.draws import Draws, Request
 from ..inference.estimate import Budget, Estimate
 from ..inference.gibbs import ColourKernel
 from ..inference.kernel import Kernel
 from ..inference.lbfgs import lbfgs
 from ..inference.line_search import lbfgsb, nonlinear_cg
+from ..inference.nuts import NutsKernel
+from ..inference.perturb import GaussianKernel, perturb_and_solve
 from ..inference.spin_gibbs import SpinKernel
 from .analyse import is_pairwise, term_degree
 from .lower import lower_real
@@ -28,7 +33,14 @@ DISCRETE = (
 )
 
 Minimiser = Callable[[Any, Values | None, Budget], Estimate]
-MakeKernel = Callable[[Any], Kernel]
+
+
+class Sampler(NamedTuple):
+    """A kernel for a problem and a length of warm-up; and, for a Gaussian, a way to draw about its mean."""
+
+    kernel: Callable[[Any, int], Kernel]
+    direct: Callable[[Any, Request, Values], Draws] | None = None
+
 
 _LBFGS: Mapping[str, Minimiser] = {
     "lbfgs": functools.partial(descend, lbfgs),
@@ -41,8 +53,52 @@ def _searches(kernel: Any) -> dict[str, Minimiser]:
     return {"anneal": functools.partial(annealing.anneal, kernel), "icm": functools.partial(annealing.descend, kernel)}
 
 
-def _sweeps(kernel: Any) -> dict[str, MakeKernel]:
-    return {rule: functools.partial(kernel, rule=rule) for rule in ("gibbs", "metropolis")}
+def _sweeps(kernel: Any) -> dict[str, Sampler]:
+    return {
+        "gibbs": Sampler(lambda problem, _: kernel(problem, "gibbs")),
+        "metropolis": Sampler(lambda problem, _: kernel(problem, "metropolis")),
+    }
+
+
+_NUTS = {"nuts": Sampler(NutsKernel)}
+_GAUSSIAN = {
+    "perturb": Sampler(lambda problem, _: GaussianKernel(problem), perturb_and_solve),
+    "cholesky": Sampler(lambda problem, _: GaussianKernel(problem), cholesky.factorise),
+    **_NUTS,
+}
+_CG: Mapping[str, Minimiser] = {"cg": linear_cg.minimise, **_SMOOTH}
+_WHY_CG = (
+    "every term has degree 2 or less, so the minimum solves a linear system: jaxopt's conjugate gradients, "
+    "preconditioned"
+)
+_WHY_NUTS = "NumPyro's NUTS needs only gradients; it starts at the MAP, and is exact in the limit of long chains"
+
+
+def blocks_of(fields: dict[str, Field]) -> list[dict[str, Field]]:
+    """The real fields together, then each discrete one alone."""
+    reals: dict[str, Field] = {name: field for name, field in fields.items() if isinstance(field, Real)}
+    return [reals, *({name: field} for name, field in fields.items() if name not in reals)]
+
+
+def given_others(terms: Sequence[Term], block: dict[str, Field], values: Values) -> list[Term]:
+    others = {name: value for name, value in values.items() if name not in block}
+    return [term.given(others) for term in terms if term.fields.keys() & block.keys()]
+
+
+def _lower_blocks(terms: Sequence[Term], fields: dict[str, Field]) -> BlockProblem:
+    def block(own: dict[str, Field]) -> Block:
+        chosen = plan_terms(given_others(terms, own, {name: field.default() for name, field in fields.items()}), own)
+
+        def lower(values: Values) -> Any:
+            return chosen.lower(given_others(terms, own, values))
+
+        return Block(
+            list(own),
+            lambda values, start, budget: chosen.minimiser("auto")(lower(values), start, budget),
+            lambda values, warmup: chosen.sampler("auto").kernel(lower(values), warmup),
+        )
+
+    return BlockProblem(fields, functools.partial(total, terms), [block(own) for own in blocks_of(fields)])
 
 
 @dataclass(frozen=True)
@@ -58,6 +114,14 @@ class Structure:
         return all(isinstance(field, Real) for field in self.fields.values())
 
     @property
+    def gaussian(self) -> bool:
+        return self.real and not self.bounded and max(self.degrees) <= 2
+
+    @property
+    def sites(self) -> int:
+        return sum(math.prod(field.shape) for field in self.fields.values())
+
+    @property
     def bounded(self) -> bool:
         return any(isinstance(field, Real) and field.bounds for field in self.fields.values())
 
@@ -71,7 +135,7 @@ class Row:
     lower: Callable[[Sequence[Term], Any], Any]
     minimisers: Mapping[str, Minimiser]
     map_reason: str
-    samplers: Mapping[str, MakeKernel]
+    samplers: Mapping[str, Sampler]
     sample_reason: str
 
 
@@ -82,18 +146,26 @@ TABLE = (
         lower_real,
         _LBFGS,
         "a field has bounds, so jaxopt's L-BFGS runs on the sites that they leave free",
-        {},
-        "",
+        _NUTS,
+        _WHY_NUTS,
+    ),
+    Row(
+        "Real, quadratic, small",
+        lambda structure: structure.gaussian and structure.sites <= cholesky.QUICKEST,
+        lower_real,
+        _CG,
+        _WHY_CG,
+        {"cholesky": _GAUSSIAN["cholesky"], **_GAUSSIAN},
+        "a Gaussian this small can be factorised, which gives exact moments and exact independent draws",
     ),
     Row(
         "Real, quadratic",
-        lambda structure: structure.real and max(structure.degrees) <= 2,
+        lambda structure: structure.gaussian,
         lower_real,
-        {"cg": linear_cg.minimise, **_SMOOTH},
-        "every term has degree 2 or less, so the minimum solves a linear system: jaxopt's conjugate gradients, "
-        "preconditioned",
-        {},
-        "",
+        _CG,
+        _WHY_CG,
+        _GAUSSIAN,
+        "the posterior is Gaussian, so each solve of a randomly perturbed energy is an exact independent draw",
     ),
     Row(
         "Real, general",
@@ -101,8 +173,17 @@ TABLE = (
         lower_real,
         _SMOOTH,
         "a term is not proved quadratic, so jaxopt's L-BFGS descends to a local minimum",
-        {},
-        "",
+        _NUTS,
+        _WHY_NUTS,
+    ),
+    Row(
+        "Real and discrete",
+        lambda structure: any(isinstance(field, Real) for field in structure.fields.values()),
+        _lower_blocks,
+        {"blocks": block_descent},
+        "each block has a quicker method of its own; descent over them in turn finds a local minimum",
+        {"blocks": Sampler(BlockKernel)},
+        "block Gibbs draws each block by its own method, and is exact in the limit of long chains",
     ),
     Row(
         "Spin, pairwise",
@@ -136,7 +217,7 @@ class Plan:
     def minimiser(self, method: str) -> Minimiser:
         return self._choose(self.row.minimisers, method)
 
-    def sampler(self, method: str) -> MakeKernel:
+    def sampler(self, method: str) -> Sampler:
         return self._choose(self.row.samplers, method)
 
     def lower(self, terms: Sequence[Term]) -> Any:

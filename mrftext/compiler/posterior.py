@@ -105,6 +105,7 @@ class Posterior:
         keep_samples: bool = False,
         thinning: int = 1,
         init: Mapping[str, Any] | Estimate | None = None,
+        refreshes: int | None = None,
     ) -> Draws:
         """Draw from the posterior, and return the moments of the draws.
 
@@ -117,10 +118,11 @@ class Posterior:
             keep_samples: also return the draws. Otherwise memory does not grow with their number.
             thinning: keep only the last of every so many draws. The moments use them all.
             init: where the chains start, for some or all of the fields; or one start for each chain.
+            refreshes: for a quadratic energy with derived nodes, how many each draw runs, as in `map`.
 
         Raises:
-            SolveError: if the energy is not finite. Chains that have not mixed warn instead. Under `jit` and
-                `vmap` neither can happen: read the result's `converged`.
+            SolveError: if the posterior is improper or not finite. Chains that have not mixed, divergences and
+                solves that stopped short warn instead. Under `jit` and `vmap`, read the result's `converged`.
         """
         if not hasattr(key, "dtype"):
             raise ValueError(f"key must be a JAX random key, such as jax.random.key(0); got {key!r}.")
@@ -138,19 +140,29 @@ class Posterior:
             chains,
             (_size(thinning, "thinning", least=1) or 1) if keep_samples else 0,
         )
-        result = sample(self.declared, request, method)
+        result = sample(self.declared, request, _count(refreshes, "refreshes", least=1), method)
         report_draws(result)
         return result
 
     def kernel(self, method: str = "auto") -> Any:
         """This posterior's Markov chain as a NumPyro `MCMCKernel`, for `numpyro.infer.MCMC`."""
-        from ..inference.numpyro_kernel import SweepKernel  # NumPyro is slow to import
+        from ..inference.in_numpyro import SweepKernel  # NumPyro is slow to import
 
         chosen = plan(self.declared)
         if self.declared.rules or any(isinstance(field, Real) for field in self.declared.fields.values()):
             raise ValueError("kernel() is for spins and labels, without derived nodes. Use sample().")
         problem = chosen.lower(self.declared.terms)
-        return SweepKernel(chosen.sampler(method)(problem), problem.energy, self.temperature)
+        return SweepKernel(chosen.sampler(method).kernel(problem, 0), problem.energy, self.temperature)
+
+    def log_density(self, values: Mapping[str, Any] | Estimate) -> jax.Array:
+        """`-energy / temperature`, with no normalising constant; see `mrf.log_normaliser`."""
+        return -self.energy(values) / self.temperature.reshape(-1)[-1]
+
+    def to_numpyro(self) -> Values:
+        """Inside a NumPyro model: declare each field as a site, add this log density, and return the fields."""
+        from ..inference.in_numpyro import declare
+
+        return declare(self.declared.fields, self.log_density)
 
     def explain(self) -> str:
         """The structure that the compiler found, the methods that it chose, and why."""

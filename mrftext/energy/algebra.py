@@ -103,16 +103,22 @@ class Energy:
         _ = self.fields
         return self
 
-    def refresh(self, values: Values, earlier: Nodes | None = None, first: Any = False) -> Nodes:
+    @property
+    def random(self) -> bool:
+        """Whether a derived node can draw at random."""
+        return any(rule.random for rule in self.rules)
+
+    def refresh(self, values: Values, earlier: Nodes | None = None, first: Any = False, key: Any = None) -> Nodes:
         """The derived nodes at the estimate `values`.
 
         `earlier` holds those of the refresh before. Without it, or where the flag `first` is set, the
-        previous value of a node is its current one.
+        previous value of a node is its current one. With a `key`, the nodes that can draw at random do.
         """
         nodes: Nodes = []
         for rule in self.rules:
             grids = self._resolve(rule, nodes, earlier, first).grids
-            result = rule.apply(*(values[g.name] if isinstance(g, Field) else g for g in grids))
+            chance = {"key": jax.random.fold_in(key, len(nodes))} if key is not None and rule.random else {}
+            result = rule.apply(*(values[g.name] if isinstance(g, Field) else g for g in grids), **chance)
             nodes.append(tuple(map(jax.numpy.asarray, result if isinstance(result, tuple | list) else [result])))
         return nodes
 

@@ -1,6 +1,7 @@
 """A user's function bound to its grids and parameters: what factors and derived nodes have in common."""
 
 import functools
+import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,6 +63,15 @@ class Call:
     def name(self) -> str:
         return name_of(self.function)
 
+    @property
+    def random(self) -> bool:
+        """Whether the function has a parameter `key=None` that is left for a sampler to fill."""
+        try:
+            parameter = inspect.signature(self.function).parameters.get("key")
+        except ValueError:  # some built-in functions have no signature
+            return False
+        return parameter is not None and parameter.default is None and "key" not in self.parameters
+
     def inputs(self) -> Iterator[Any]:
         """Every field, node and known array among the grids."""
         for grid in self.grids:
@@ -72,7 +82,7 @@ class Call:
         grids = (PerClique(tuple(map(change, g.grids))) if isinstance(g, PerClique) else change(g) for g in self.grids)
         return Call(self.function, tuple(grids), self.parameters)
 
-    def apply(self, *arrays: Any) -> Any:
+    def apply(self, *arrays: Any, **more: Any) -> Any:
         """The function's result on `arrays`, with this call's parameters."""
         keywords = jax.tree.map(
             lambda leaf: leaf.value if isinstance(leaf, _Static) else leaf,
@@ -81,7 +91,7 @@ class Call:
         )
         # GPUs and TPUs round the factors of a float32 product to a few bits unless told not to.
         with jax.default_matmul_precision("highest"):
-            return self.function(*arrays, **keywords)
+            return self.function(*arrays, **keywords, **more)
 
 
 def name_of(function: Callable[..., Any]) -> str:

@@ -14,7 +14,8 @@ def derived(function: Callable[..., Any], /, *grids: Any, static: Sequence[str] 
     """A grid worth `function(*grids, **parameters)` at the current estimate, held fixed within a solve.
 
     Args:
-        function: a JAX function of whole grids. If it returns a tuple, so does `derived`.
+        function: a JAX function of whole grids. If it returns a tuple, so does `derived`. If it has a
+            parameter `key=None`, `.sample()` passes a random key, with which it can express its own doubt.
         grids: fields, known arrays or other nodes.
         static: names of parameters that stay Python values, such as a window's size.
         parameters: handed over whole. Pass examples and weights here and not in a closure, so that they

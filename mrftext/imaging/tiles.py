@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 SIDES = (256, 512)
@@ -29,13 +30,14 @@ def _spans(size: int, margin: int | None) -> list[tuple[slice, slice]]:
     return [(slice(start, start + side), slice(*cuts[n : n + 2])) for n, start in enumerate(starts)]
 
 
-def stitch(shape: Sequence[int], margin: int | None, function: Callable[[Window], Any]) -> np.ndarray:
-    """The page of `function(tile)`, whose last two axes are the tile's."""
-    page = None
+def stitch(shape: Sequence[int], margin: int | None, function: Callable[[Window], Any]) -> Any:
+    """The pages of `function(tile)`: an array whose last two axes are the tile's, or a pytree of those."""
+    pages = None
     for tile, own in windows(shape, margin):
-        part = np.asarray(function(tile))
-        page = np.empty((*part.shape[:-2], *shape), part.dtype) if page is None else page
+        parts = jax.device_get(function(tile))
+        if pages is None:
+            pages = jax.tree.map(lambda part: np.empty((*part.shape[:-2], *shape), part.dtype), parts)
         rows, columns = (slice(o.start - t.start, o.stop - t.start) for o, t in zip(own, tile, strict=True))
-        page[..., own[0], own[1]] = part[..., rows, columns]
-    assert page is not None
-    return page
+        for page, part in zip(jax.tree.leaves(pages), jax.tree.leaves(parts), strict=True):
+            page[..., own[0], own[1]] = part[..., rows, columns]
+    return pages

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..energy.fields import Field, Labels, Spin, Values, float_dtype
+from ..energy.fields import Field, Labels, Real, Spin, Values, float_dtype
 from .draws import Draws, Request
 from .estimate import Status
 from .kernel import Kernel
@@ -24,11 +24,16 @@ STUCK_R_HAT, STUCK_SHARE = 2.0, 1e-3
 
 
 class _Sums(NamedTuple):
-    """Over batches, each weighted by its share of the draws: its mean, that signed by its half, and its square."""
+    """Over batches, each weighted by its share of the draws: its mean, that signed by its half, and its square.
+
+    A real field is measured from an `origin`, its value after the warm-up, and has its `second` moment too.
+    """
 
     mean: Any
     contrast: Any
     square: Any
+    origin: Any = None
+    second: Any = None
 
 
 def run_chains(kernel: Kernel, request: Request) -> Draws:
@@ -42,18 +47,19 @@ def run_chains(kernel: Kernel, request: Request) -> Draws:
         return _run(kernel, key, init, request, warmup, samples, batches)
 
     axes = {name: 0 if value.ndim == 3 else None for name, value in request.init.items()}
-    sums, kept, status = jax.vmap(chain, (0, axes))(jax.random.split(request.key, chains), request.init)
+    sums, kept, status, divergences = jax.vmap(chain, (0, axes))(jax.random.split(request.key, chains), request.init)
     found = {name: _summarise(f, sums[name], samples, batches) for name, f in kernel.fields.items()}
     mean, std, probability, r_hat, ess, mixed = ({n: each[k] for n, each in found.items()} for k in range(6))
     # Under a schedule there is no one distribution to settle in.
     settled = jnp.array(list(mixed.values())).all() | (len(request.temperature) > warmup + 1)
     status = jnp.maximum(status.max(), jnp.where(settled, Status.CONVERGED, Status.NOT_MIXED))
-    return Draws(mean, std, {n: p for n, p in probability.items() if p is not None}, kept, r_hat, ess, status)
+    probability = {name: p for name, p in probability.items() if p is not None}
+    return Draws(mean, std, probability, kept, r_hat, ess, divergences.sum(), status.astype(jnp.int32))
 
 
 def _run(
     kernel: Kernel, key: jax.Array, init: Values, request: Request, warmup: int, samples: int, batches: int
-) -> tuple[dict[str, _Sums], Values | None, jax.Array]:
+) -> tuple[dict[str, _Sums], Values | None, jax.Array, jax.Array]:
     start_key, key = jax.random.split(key)
     state = kernel.start(start_key, init, request.temperature[0])
     zeros = jax.tree.map(lambda t: jnp.zeros(t.shape, float_dtype()), jax.eval_shape(kernel.tally, state))
@@ -64,50 +70,63 @@ def _run(
         count = math.ceil(samples / request.thinning)
         kept = {name: jnp.zeros((count, *field.shape), field.dtype) for name, field in kernel.fields.items()}
 
+    reals = {name: zeros[name] for name, field in kernel.fields.items() if isinstance(field, Real)}
+
     def step(n: jax.Array, carry: Any) -> Any:
-        state, total, kept = carry
+        state, total, origin, second, kept = carry
         state = kernel.step(jax.random.fold_in(key, n), state, request.temperature.at[n].get(mode="clip"))
         if kept is not None:
             slot = jnp.maximum(n - warmup, 0) // request.thinning
             kept = jax.tree.map(lambda all, one: all.at[slot].set(one), kept, kernel.values(state))
-        return state, jax.tree.map(jnp.add, total, kernel.tally(state)), kept
+        tally = kernel.tally(state)
+        origin = {name: jnp.where(n <= warmup, tally[name], origin[name]) for name in reals}
+        tally |= {name: tally[name] - origin[name] for name in reals}
+        second = {name: second[name] + tally[name] ** 2 for name in reals}
+        return state, jax.tree.map(jnp.add, total, tally), origin, second, kept
 
     def batch(n: jax.Array, carry: Any) -> Any:
         state, sums, kept = carry
-        state, total, kept = jax.lax.fori_loop(ends[n], ends[n + 1], step, (state, zeros, kept))
+        first = state, zeros, sums.origin, reals, kept
+        state, total, origin, second, kept = jax.lax.fori_loop(ends[n], ends[n + 1], step, first)
         weight, length = (n > 0) / samples, jnp.maximum(ends[n + 1] - ends[n], 1)
         early = samples * (batches // 2) // batches
-        side = (n > 0) * jnp.where(2 * n <= batches, 0.5 / max(early, 1), -0.5 / (samples - early))
+        side = (n > 0) * jnp.where(2 * n <= batches, 0.5 / max(early, 1), -0.5 / (samples - early)) * (early > 0)
         sums = _Sums(
             jax.tree.map(lambda s, t: s + weight * t, sums.mean, total),
             jax.tree.map(lambda s, t: s + side * t, sums.contrast, total),
             jax.tree.map(lambda s, t: s + weight / length * t * t, sums.square, total),
+            origin,
+            jax.tree.map(lambda s, t: s + weight * t, sums.second, second),
         )
         return state, sums, kept
 
-    state, sums, kept = jax.lax.fori_loop(int(warmup == 0), batches + 1, batch, (state, _Sums(*[zeros] * 3), kept))
-    grids = {name: _Sums(*(kernel.to_grid(part[name]) for part in sums)) for name in kernel.fields}
-    return grids, kept, kernel.status(state)
+    first = state, _Sums(zeros, zeros, zeros, reals, reals), kept
+    state, sums, kept = jax.lax.fori_loop(int(warmup == 0), batches + 1, batch, first)
+    grids = {name: _Sums(*(kernel.to_grid(part[name]) for part in sums if name in part)) for name in kernel.fields}
+    return grids, kept, kernel.status(state), kernel.divergences(state)
 
 
 def _summarise(field: Field, sums: _Sums, samples: int, batches: int) -> tuple[Any, ...]:
     """The mean, standard deviation, probability, R-hat and effective sample size, and whether the chains mixed."""
     chains = len(sums.mean)
-    average = jnp.clip(sums.mean.mean(axis=0), 0, 1)
-    variance = average * (1 - average)
-    between = jnp.mean((sums.mean - average) ** 2 + sums.contrast**2, axis=0)
-    within = jnp.maximum(variance - between, 0)
-    between *= 2 * chains / (2 * chains - 1)
-    of_batches = jnp.maximum(sums.square.mean(axis=0) - average**2, 0)
+    means = sums.mean + sums.origin if isinstance(field, Real) else jnp.clip(sums.mean, 0, 1)
+    own = sums.second - sums.mean**2 if isinstance(field, Real) else means * (1 - means)
+    average, of_chains, of_halves = means.mean(axis=0), means.var(axis=0), jnp.mean(sums.contrast**2, axis=0)
+    variance = jnp.maximum(own.mean(axis=0), 0) + of_chains
+    within = jnp.maximum(own.mean(axis=0) - of_halves, 0)
+    between = (of_chains + of_halves) * 2 * chains / (2 * chains - 1)
+    of_batches = jnp.maximum(jnp.mean(sums.square - sums.mean**2, axis=0), 0) + of_chains
     if isinstance(field, Labels):
         variance, between, within, of_batches = (v.sum(axis=-1) for v in (variance, between, within, of_batches))
 
     def r_hat(between: jax.Array, within: jax.Array) -> jax.Array:
-        return jnp.sqrt(1 + jnp.where(between > 1e-9, between / within, 0))
+        return jnp.sqrt(1 + jnp.where(between > (0 if isinstance(field, Real) else 1e-9), between / within, 0))
 
     total, each = chains * samples, r_hat(between, within)
     ess = jnp.where(of_batches > 0, jnp.clip((chains * batches - 1) * variance / of_batches, 1, total), total)
     mixed = (r_hat(between.sum(), within.sum()) <= POOLED_R_HAT) & (jnp.mean(each > STUCK_R_HAT) <= STUCK_SHARE)
+    if isinstance(field, Real):
+        return average, jnp.sqrt(variance), None, each, ess, mixed & (within.sum() > 0)
     if isinstance(field, Spin):
         return 2 * average - 1, 2 * jnp.sqrt(variance), average, each, ess, mixed
     labels = jnp.arange(average.shape[-1])

@@ -26,9 +26,12 @@ class Status(enum.IntEnum):
     OUT_OF_ITERATIONS = 1
     STALLED = 2
     UNSETTLED = 3
-    NOT_MIXED = 4
-    UNBOUNDED = 5
-    NOT_FINITE = 6
+    INEXACT = 4
+    DIVERGED = 5
+    NOT_MIXED = 6
+    UNBOUNDED = 7
+    IMPROPER = 8
+    NOT_FINITE = 9
 
 
 CAUSES = {
@@ -39,6 +42,12 @@ CAUSES = {
     "sqrt(d**2 + 1e-4).",
     Status.UNSETTLED: "The derived nodes did not settle: the estimate still moves between refreshes. Pass "
     "refreshes= to say how many you want.",
+    Status.INEXACT: "The solves behind some draws stopped short, so the spread may be understated. The energy is "
+    "probably ill-conditioned: strengthen the prior or enable float64; with derived nodes, pass refreshes=.",
+    Status.DIVERGED: "NUTS diverged (see divergences), so it may have missed part of the posterior. Smooth any sharp "
+    "kinks or walls in the energy, state limits as bounds, or raise num_warmup.",
+    Status.IMPROPER: "The posterior is improper or indefinite: in some direction the energy is flat, as far as the "
+    "precision can tell, or falls. Add a term that ties every site down, or look for a negative weight.",
     Status.NOT_MIXED: "The chains have not mixed: they disagree with each other or with their own past (see r_hat), "
     "so the moments cannot be trusted. Raise num_warmup and num_samples, or weaken the couplings.",
     Status.UNBOUNDED: "The energy is not bounded below, so it has no minimum. Look for a negative weight or a "

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from ..energy.fields import Values
 from . import linear_cg
 from ._jaxopt import jaxopt
-from .estimate import Budget, Estimate
+from .estimate import Estimate
 from .problems import RealProblem
 
 
@@ -36,11 +36,8 @@ def minimiser_tangent(
         full, apply=lambda v: restrict(full.apply(restrict(v))), local=full.local or problem.bounded
     )
 
-    def checked(_: Any, right: Values) -> Values:
-        solution = linear_cg.solve(curvature, restrict(right), Budget())
-        return jax.tree.map(lambda v: jnp.where(solution.converged & estimate.converged, v, jnp.nan), solution.values)
-
     def solve(_: Any, right: Values) -> Values:
-        return jax.lax.custom_linear_solve(curvature.apply, right, checked, symmetric=True)
+        spoil = jnp.where(estimate.converged, 1, jnp.nan)
+        return jax.tree.map(lambda v: spoil * v, restrict(linear_cg.inverse(curvature, restrict(right))))
 
     return jaxopt.implicit_diff.root_jvp(jax.grad(energy), x, (parameters,), (tangents,), solve)

@@ -27,6 +27,9 @@ class Kernel:
         """The worst `Status` met so far."""
         raise NotImplementedError
 
+    def divergences(self, state: Any) -> jax.Array:
+        return jnp.int32(0)
+
     def tally(self, state: Any) -> dict[str, Any]:
         """What is averaged, for each field, in any layout that `to_grid` undoes."""
         return {name: statistic(self.fields[name], value) for name, value in self.values(state).items()}

@@ -11,7 +11,7 @@ from ..energy.fields import Values, float_dtype
 from ._jaxopt import jaxopt
 from .estimate import Budget, Estimate, Status, first_status
 from .noise import signs
-from .preconditioner import preconditioner
+from .preconditioner import Preconditioner, preconditioner
 from .problems import Curvature, RealProblem, add, dot, norm
 
 ITERATIONS = 5000
@@ -41,6 +41,21 @@ def solve(curvature: Curvature, right: Values, budget: Budget) -> Estimate:
         return (dot(x, gradient) - dot(x, right)) / 2, gradient
 
     return _iterate(value_and_gradient, curvature, jax.tree.map(jnp.zeros_like, right), None, budget)
+
+
+def inverse(curvature: Curvature, right: Values) -> Values:
+    """`H^-1 right` as a linear map that JAX can transpose. NaN if the solve does not converge."""
+
+    def checked(_: Any, right: Values) -> Values:
+        solution = solve(curvature, right, Budget())
+        return jax.tree.map(lambda v: jnp.where(solution.converged, v, jnp.nan), solution.values)
+
+    return jax.lax.custom_linear_solve(curvature.apply, right, checked, symmetric=True)
+
+
+def run(curvature: Curvature, precondition: Preconditioner, right: Values, tol: Any, iterations: Any) -> Values:
+    """One run of CG from zero, unchecked."""
+    return jaxopt.linear_solve.solve_cg(curvature.apply, right, tol=tol, maxiter=iterations, M=precondition.apply)
 
 
 class _Round(NamedTuple):
@@ -89,7 +104,7 @@ def _iterate(
         size = norm(state.gradient)  # a right-hand side of length 1 keeps CG's products in range
         downhill = jax.tree.map(lambda g: g * (-1 / size), state.gradient)
         aim = jnp.maximum(0.8 * tol / state.residual, 0.1 * jnp.finfo(size.dtype).eps)
-        step = jaxopt.linear_solve.solve_cg(curvature.apply, downhill, tol=aim, maxiter=iterations, M=precondition)
+        step = run(curvature, precondition, downhill, aim, iterations)
         x = add(state.x, jax.tree.map(lambda s: s * size, step))
         energy, gradient = value_and_gradient(x)
         return _Round(state.count + 1, x, energy, gradient, measure(gradient), state.residual)

@@ -29,6 +29,11 @@ def uniform(words: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     return (whole.astype(float_dtype()) + 0.5) * 2.0**-23
 
 
+def normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Standard normal numbers. They reach 5.3 standard deviations."""
+    return 2**0.5 * jax.lax.erf_inv(2 * uniform(jax.random.bits(key, (2,), jnp.uint32), shape) - 1)
+
+
 def signs(shape: tuple[int, ...], seed: int = 0) -> jax.Array:
     """A fixed pattern of -1 and +1 with no structure, for probing operators."""
     word = jnp.uint32((seed + 1) * 0x9E3779B9 % 2**32)

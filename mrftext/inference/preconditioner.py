@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,12 @@ TILE = 16
 _product = functools.partial(jnp.matmul, precision="highest")
 
 
-def preconditioner(curvature: Curvature) -> Callable[[Values], Values]:
+class Preconditioner(NamedTuple):
+    apply: Callable[[Values], Values]
+    diagonal: Callable[[], Values]
+
+
+def preconditioner(curvature: Curvature) -> Preconditioner:
     """An approximate inverse of the Hessian.
 
     Cliques alone are served by the diagonal. A term on whole grids, such as a blur, is far from diagonal, but
@@ -30,7 +36,7 @@ def preconditioner(curvature: Curvature) -> Callable[[Values], Values]:
     """
     if curvature.local or any(min(v.shape) < ONE_TILE.start for v in curvature.diagonal.values()):
         inverse = jax.tree.map(jnp.reciprocal, curvature.scales())
-        return lambda v: jax.tree.map(operator.mul, inverse, v)
+        return Preconditioner(lambda v: jax.tree.map(operator.mul, inverse, v), lambda: inverse)
 
     scales = jax.tree.map(jax.lax.rsqrt, curvature.scales())
 
@@ -49,7 +55,15 @@ def preconditioner(curvature: Curvature) -> Callable[[Values], Values]:
 
     probe = {name: signs(jax.eval_shape(_tiles, v).shape, 20 + n) for n, (name, v) in enumerate(scales.items())}
     gains = jax.tree.map(gain, to_spectra(curvature.apply(from_spectra(probe))))
-    return lambda v: from_spectra(jax.tree.map(operator.mul, gains, to_spectra(v)))
+
+    def diagonal(scale: jax.Array, gain: jax.Array) -> jax.Array:
+        down, across = map(_shares, scale.shape, gain.shape[1::2])
+        return scale**2 * _product(_product(down, gain[0, :, 0]), across.T)
+
+    return Preconditioner(
+        lambda v: from_spectra(jax.tree.map(operator.mul, gains, to_spectra(v))),
+        lambda: jax.tree.map(diagonal, scales, gains),
+    )
 
 
 def _tiles(grid: jax.Array) -> jax.Array:
@@ -66,6 +80,12 @@ def _stretch(size: int) -> np.ndarray:
     """Each cosine of a short tile becomes the nearest of a full one. Padding would put an edge in the tile."""
     nearest = np.round(np.arange(size) * TILE / size).astype(int)
     return (_cosines(TILE)[nearest].T @ _cosines(size)).astype(float_dtype())
+
+
+def _shares(size: int, side: int) -> np.ndarray:
+    """`(size, side)`: the square of each of a tile's cosines at each site of an axis."""
+    last = [_cosines(side) @ _stretch(size % side)] if size % side else []
+    return np.hstack([_cosines(side)] * (size // side) + last).T.astype(float_dtype()) ** 2
 
 
 def _cosines(size: int) -> np.ndarray:

@@ -99,6 +99,14 @@ def positive(diagonal: jax.Array) -> jax.Array:
 
 
 @dataclass(frozen=True)
+class Noise:
+    """Gaussian noise for a key. Its covariance is the Hessian if `exact`: if every clique's own is semidefinite."""
+
+    draw: Callable[[jax.Array], Values]
+    exact: jax.Array
+
+
+@dataclass(frozen=True)
 class RealProblem:
     """An energy over real fields, with all else held.
 
@@ -111,6 +119,7 @@ class RealProblem:
     energy: Callable[[Values], jax.Array]
     curvature: Callable[..., Curvature]
     stiffness: Callable[[Values], Values]
+    noise: Callable[[Values], Noise | None]
     units: Values | None = None
 
     @property

@@ -10,24 +10,31 @@ from .loader import ModelSource, load
 from .restore import Restoration, restore
 
 
-def binarize(data: Any, *, model: ModelSource = "howe2013", seed: int = 0, **settings: Any) -> Restoration:
+def binarize(
+    data: Any, *, model: ModelSource = "howe2013", uncertainty: bool = False, seed: int = 0, **settings: Any
+) -> Restoration:
     """Separate the ink of a grey or colour page from its paper. The result has ink 0 on paper 1.
 
     Args:
         data: one page; grey or colour, integers or floats in [0, 1].
         model: a ready-made model's name, or the path of a model file.
-        seed: for models that draw at random.
+        uncertainty: also find each pixel's probability of ink.
+        seed: for whatever is drawn at random.
         settings: the model's settings.
     """
-    return _ink("binarize", data, model, seed, settings)
+    return _ink("binarize", data, model, uncertainty, seed, settings)
 
 
-def denoise(data: Any, *, model: ModelSource = "chen2020", seed: int = 0, **settings: Any) -> Restoration:
+def denoise(
+    data: Any, *, model: ModelSource = "chen2020", uncertainty: bool = False, seed: int = 0, **settings: Any
+) -> Restoration:
     """Clean a noisy page that is binary or nearly so. The arguments and the result are those of `binarize`."""
-    return _ink("denoise", data, model, seed, settings)
+    return _ink("denoise", data, model, uncertainty, seed, settings)
 
 
-def _ink(job: str, data: Any, model: ModelSource, seed: int, settings: dict[str, Any]) -> Restoration:
+def _ink(
+    job: str, data: Any, model: ModelSource, uncertainty: bool, seed: int, settings: dict[str, Any]
+) -> Restoration:
     chosen = load(model, job)
-    result = restore(chosen, (as_grey(data),), "s", settings, seed=seed, margin=chosen.margin)
+    result = restore(chosen, (as_grey(data),), "s", settings, uncertainty=uncertainty, seed=seed, margin=chosen.margin)
     return dataclasses.replace(result, image=(result.image <= 0).astype(np.float32))

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-HOOKS = ("prepare", "energy", "start", "options", "finish")
+HOOKS = ("prepare", "energy", "start", "options", "sampling", "finish")
 JOBS = ("superres", "binarize", "denoise")
 RESERVED = {"superres": {"zoom", "psf", "noise", "shifts", "angles"}}
 
@@ -64,12 +64,15 @@ class Model:
                 known = ", ".join(self.defaults) or "none"
                 raise ValueError(f"Model {self.name} has no setting {name!r}. Its settings are: {known}.")
 
+    def has(self, hook: str) -> bool:
+        return hasattr(self.module, hook)
+
     def takes(self, hook: str, name: str) -> bool:
         return any(p.name == name or p.kind is p.VAR_KEYWORD for p in self._parameters(hook))
 
     def call(self, hook: str, inputs: tuple[Any, ...], keywords: Mapping[str, Any], absent: Any = None) -> Any:
         """Call a hook with the inputs and keywords that it asks for. A missing hook gives `absent`."""
-        if not hasattr(self.module, hook):
+        if not self.has(hook):
             return absent
         parameters = self._parameters(hook)
         count = sum(p.kind <= p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in parameters)

@@ -1,7 +1,6 @@
 """Running a model on one page: prepare, declare, infer, finish."""
 
 import logging
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..compiler.posterior import compile
 from ..imaging.tiles import Window, stitch, windows
-from ..inference.estimate import ConvergenceWarning
+from .inference import infer
 from .loader import Model
 
 log = logging.getLogger("mrftext")
@@ -24,11 +22,15 @@ class Restoration:
 
     Attributes:
         image: intensities in [0, 1].
-        converged: whether the last solve reached its tolerance.
+        uncertainty: if asked for: of a grey image the standard deviation about it, else the probability of ink.
+        probability: of ink, if the model drew samples of an ink mask `s`.
+        converged: whether the last solve reached its tolerance, and any chains mixed.
         settings: the settings used, with the numbers that the model found on the page.
     """
 
     image: np.ndarray
+    uncertainty: np.ndarray | None
+    probability: np.ndarray | None
     converged: bool
     settings: dict[str, Any]
 
@@ -43,7 +45,8 @@ def restore(
     field: str,
     settings: Mapping[str, Any],
     *,
-    seed: int = 0,
+    uncertainty: bool,
+    seed: int,
     margin: int | None = None,
 ) -> Restoration:
     """Run `model` on `inputs` and return the finished value of `field`.
@@ -54,20 +57,32 @@ def restore(
     key, shape = jax.random.key(seed), inputs[0].shape
     count, converged = len(windows(shape, margin)) if margin is not None else 1, list[bool]()
 
-    def solve(tile: Window | None) -> jax.Array:
+    def solve(tile: Window | None) -> dict[str, jax.Array]:
         def cut(value: Any) -> Any:
             return value[tile] if tile and getattr(value, "shape", ())[:2] == shape else value
 
         log.debug("Solving tile %d of %d", len(converged) + 1, count)
         parts = tuple(map(cut, inputs)), {name: cut(value) for name, value in keywords.items()}
-        value, done = _infer(model, *parts, field, jax.random.fold_in(key, len(converged)))
-        converged.append(bool(done))
-        return value
+        found = infer(model, *parts, field, jax.random.fold_in(key, len(converged)), uncertainty)
+        converged.append(found.converged)
+        return found.grids
 
-    log.info("Solving")
-    value = np.asarray(solve(None)) if margin is None else stitch(shape, margin, solve)
-    image = model.call("finish", (value, *inputs), keywords, absent=value)
-    return Restoration(np.asarray(image), all(converged), {"model": model.name, **_plain(keywords)})
+    def finish(value: np.ndarray) -> np.ndarray:
+        return np.asarray(model.call("finish", (value, *inputs), keywords, absent=value))
+
+    log.info("Solving and sampling" if uncertainty else "Solving")
+    grids = jax.device_get(solve(None)) if margin is None else stitch(shape, margin, solve)
+    image, binary = finish(grids["value"]), model.job != "superres"
+    if "draws" in grids:
+        log.info("Finishing the draws")
+        each = (finish(draw.astype(grids["value"].dtype)) for draw in grids["draws"])
+        average = sum(draw > 0 if binary else (draw - image) ** 2 for draw in each) / len(grids["draws"])
+        grids |= {"probability": average} if binary else {"std": np.sqrt(average)}
+    if uncertainty and binary and "probability" not in grids:
+        raise ValueError(f"Model {model.name} gives no probability of ink: its field 's' is not a Spin.")
+    doubt = grids["probability" if binary else "std"].astype(np.float32) if uncertainty else None
+    used = {"model": model.name, **_plain(keywords)}
+    return Restoration(image, doubt, grids.get("probability"), all(converged), used)
 
 
 def _prepare(model: Model, inputs: tuple[Any, ...], settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,28 +95,6 @@ def _prepare(model: Model, inputs: tuple[Any, ...], settings: Mapping[str, Any])
     # A setting that `prepare` was not shown still beats what it found.
     unseen = {name: value for name, value in settings.items() if not model.takes("prepare", name)}
     return {**model.defaults, **settings, **prepared, **unseen}
-
-
-def _infer(
-    model: Model, inputs: tuple[Any, ...], keywords: Mapping[str, Any], field: str, key: jax.Array
-) -> tuple[jax.Array, Any]:
-    """The value of `field`, and whether inference converged."""
-    energy = model.call("energy", inputs, keywords)
-    if field not in compile(energy).declared.fields:
-        raise ValueError(f"The energy of model {model.name} must have a field named {field!r}: it is the result.")
-    start = model.call("start", inputs, keywords)
-    init = start if start is None or isinstance(start, Mapping) else {field: start}
-    options = model.call("options", inputs, keywords, absent={})
-    if options is None:
-        return (init or {}).get(field, energy.fields[field].default()), True
-    posterior = compile(energy, options.pop("temperature", 1.0))
-    if "num_samples" in options:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # the model set the length, as it may set a budget
-            draws = posterior.sample(key, init=init, **options)
-        return energy.fields[field].project(draws.mean[field]), draws.converged
-    best = posterior.map(init, **options)
-    return best[field], best.converged
 
 
 def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:

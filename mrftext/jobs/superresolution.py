@@ -18,6 +18,8 @@ def superres(
     data: Any,
     *,
     model: ModelSource = "park2005",
+    uncertainty: bool = False,
+    seed: int = 0,
     zoom: int = 2,
     psf: float = 1.0,
     noise: float = 0.02,
@@ -30,6 +32,8 @@ def superres(
     Args:
         data: one frame, or a sequence of frames of one size; grey or colour, integers or floats in [0, 1].
         model: a ready-made model's name, or the path of a model file.
+        uncertainty: also find each pixel's posterior standard deviation.
+        seed: for whatever is drawn at random.
         zoom, psf, noise, shifts, angles: the `Camera`. Several frames need `shifts`, one for each.
         settings: the model's settings. `examples` takes sharp images of similar text.
     """
@@ -50,7 +54,7 @@ def superres(
         raise ValueError(f"The shift of frame {n + 1} puts it wholly outside the result of {columns} × {rows} pixels.")
     if settings.get("examples") is not None:
         settings["examples"] = _images(settings["examples"])
-    result = restore(chosen, (frames, camera), "x", settings)
+    result = restore(chosen, (frames, camera), "x", settings, uncertainty=uncertainty, seed=seed)
     used: dict[str, Any] = {"zoom": camera.zoom, "psf": float(psf), "noise": float(noise)}
     used["shifts"] = np.asarray([(0, 0)] if shifts is None else shifts, float).tolist()
     used["angles"] = None if angles is None else np.asarray(angles, float).tolist()

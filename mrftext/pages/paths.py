@@ -15,32 +15,38 @@ class Task(NamedTuple):
 
     source: Path
     outputs: tuple[Path, ...]
+    maps: Path | None
 
 
-def tasks(inputs: Sequence[Path], output: Path) -> list[Task]:
+def tasks(inputs: Sequence[Path], output: Path, maps: Path | None = None) -> list[Task]:
     """Pair files, and the images in folders, with their outputs. Sub-folders are mirrored."""
     if len(inputs) == 1 and not inputs[0].is_dir() and output.suffix and not output.is_dir():
-        found = [Task(inputs[0], (output,))]
+        found = [Task(inputs[0], (output,), maps)]
     else:
-        sources = {source: name for path in inputs for source, name in _sources(path, output)}
+        sources = {source: name for path in inputs for source, name in _sources(path, [output, maps or output])}
         if not sources:
             raise ValueError(f"There are no images in {', '.join(map(str, inputs))}.")
         stems = zip(sources, _distinct(list(sources.values())), strict=True)
-        found = [Task(source, (output / f"{stem}.png", output / f"{stem}.tif")) for source, stem in stems]
-    check_outputs([path for task in found for path in task.outputs], [task.source for task in found])
+        found = [
+            Task(source, (output / f"{stem}.png", output / f"{stem}.tif"), maps and maps / f"{stem}.tif")
+            for source, stem in stems
+        ]
+    check_outputs(
+        [path for task in found for path in (*task.outputs, task.maps) if path], [task.source for task in found]
+    )
     return found
 
 
-def _sources(path: Path, output: Path) -> Iterator[tuple[Path, Path]]:
+def _sources(path: Path, outputs: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     """Each image, and its name within the output folder. Hidden files and earlier results are left out."""
     if not path.is_dir():
         yield path, Path(path.name)
         return
-    suffixes, results = {*Image.registered_extensions(), ".pdf"}, output.resolve()
-    nested = path.resolve() in results.parents
+    suffixes = {*Image.registered_extensions(), ".pdf"}
+    nested = {folder.resolve() for folder in outputs if path.resolve() in folder.resolve().parents}
     for source in sorted(path.rglob("*")):
         name = source.relative_to(path)
-        hidden = any(part.startswith(".") for part in name.parts) or (nested and results in source.resolve().parents)
+        hidden = any(part.startswith(".") for part in name.parts) or nested & set(source.resolve().parents)
         if source.suffix.lower() in suffixes and not source.is_dir() and not hidden:
             yield source, name
 
@@ -61,6 +67,9 @@ def _distinct(names: Sequence[Path]) -> Iterator[str]:
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Before the work begins, refuse an output that cannot be written or that would replace an input."""
     taken = {_identity(path): path for path in inputs if path.exists()}
+    for path, count in collections.Counter(output.resolve() for output in outputs).items():
+        if count > 1:
+            raise ValueError(f"{path} would be written twice. Give the result and the uncertainty different places.")
     for output in outputs:
         check_writable(output)
         if output.exists() and _identity(output) in taken:

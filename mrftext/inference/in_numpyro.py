@@ -1,14 +1,17 @@
-"""A posterior's Markov chain as a NumPyro kernel."""
+"""A posterior inside NumPyro: its Markov chain as a kernel, or its density within a model."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpyro
+from numpyro.distributions import ImproperUniform
 from numpyro.infer.mcmc import MCMCKernel
 
-from ..energy.fields import Values
+from ..energy.fields import Field, Real, Values
 from .kernel import Kernel
+from .nuts import support
 
 
 class SweepState(NamedTuple):
@@ -50,3 +53,14 @@ class SweepKernel(MCMCKernel):
             return SweepState(state.i + 1, values, self._energy(values), key)
 
         return (jax.vmap(sweep) if state.i.ndim else sweep)(state)
+
+
+def declare(fields: dict[str, Field], log_density: Callable[[Values], jax.Array]) -> Values:
+    """A site for each real field, and one factor."""
+    values = {}
+    for name, field in fields.items():
+        if not isinstance(field, Real):
+            raise ValueError(f"NumPyro's samplers cannot move the discrete field {name!r}: use kernel() or sample().")
+        values[name] = numpyro.sample(name, ImproperUniform(support(field), (), field.shape))
+    numpyro.factor(f"energy of {', '.join(fields)}", log_density(values))
+    return values

@@ -44,7 +44,7 @@ def options(*, temperature: float = 2.269, sweeps: int = 60, average: int = 50) 
     return {"temperature": temperature, **chain} if sweeps else None
 
 
-def sampling(*, doubt: float = 1.6) -> dict[str, Any]:
+def sampling(*, doubt: float = 1.3) -> dict[str, Any]:
     """The temperature at which the draws' spread matches the errors, fitted on book pages."""
     return {"temperature": doubt, "num_samples": 120, "num_warmup": 20, "num_chains": 1}
 

@@ -60,6 +60,6 @@ def energy(page: Array, *, flat: Array, edges: Array, field: Array, c: Any) -> m
     return mrf.ising_field(s, field) + uncut(s, flat, edges, c=c)
 
 
-def sampling(*, strength: float, temperature: float = 100.0) -> dict[str, Any]:
+def sampling(*, strength: float, temperature: float = 55.0) -> dict[str, Any]:
     """The energy has no natural scale. This temperature, for edges of strength 1, was fitted on DIBCO 2009-2014."""
     return {"temperature": temperature * strength, "num_samples": 200, "num_warmup": 50, "num_chains": 1}

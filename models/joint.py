@@ -1,6 +1,7 @@
 """The two papers in one: a grey image seen through the camera, and an Ising ink mask that levels and gates it.
 
-    E(x, s) = sum_k |y_k - W_k x|^2 / (2 noise^2) + beta sum (x - level(s))^2 + alpha sum [s = s'] (x - x')^2 - J sum s s'
+    E(x, s) = sum_k |y_k - W_k x|^2 / (2 noise^2) + beta sum (x - level(s))^2
+              + alpha sum [s = s'] (x - x')^2 - J sum s s'
 
 One run of block Gibbs gives the posterior mean of `x`, its standard deviation and the probability of ink.
 """
@@ -33,9 +34,9 @@ def energy(
     ink: Array,
     paper: Array,
     contrast: float,
-    beta: float = 12.0,
+    beta: float = 4.0,
     alpha: float = 4.0,
-    J: float = 0.6,
+    J: float = 0.9,
 ) -> mrf.Energy:
     x, s = mrf.Real("x", camera.grid(frames)), mrf.Spin("s", camera.grid(frames))
     tied = level(x, s, ink, paper, beta=beta) + mrf.edge_gated_smoothness(x, s, alpha=alpha)

@@ -3,12 +3,14 @@
     E(x) = sum_k |y_k - W_k x|^2 / (2 noise^2) + beta sum (x - g)^2 + alpha sum l (x - x')^2
 
 `g` is the sharp centre of the example whose blurred 5×5 patch is nearest to that of `x`, and `l` is 1 where
-two neighbours agree in the Canny edges of the previous `g`. `docs/park2005.md` explains the settings.
+two neighbours agree in the Canny edges of the previous `g`. Where `g` is plain, `beta` is raised by `calm`.
+`docs/park2005.md` explains the settings.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -39,13 +41,31 @@ def prepare(
 
 
 def underlying(
-    x: Array, ink: Array, paper: Array, *, index: mrf.PatchIndex, probes: int, flat: float, key: Any = None
+    x: Array,
+    ink: Array,
+    paper: Array,
+    *,
+    index: mrf.PatchIndex,
+    probes: int,
+    flat: float,
+    jitter: float,
+    key: Any = None,
 ) -> tuple[Array, Array]:
-    """The underlying image `g` and its edges. When sampling, each pixel picks among its nearest examples."""
-    g = mrf.nearest_patch(
-        (x - ink) / (paper - ink), index, probes=probes or None, flat=flat / abs(paper - ink), key=key
-    )
+    """The underlying image `g` and its edges. When sampling, noise makes each pixel pick among its near examples."""
+    noise, probes = (0, probes) if key is None else (jitter * jax.random.normal(key, x.shape), -(-probes // 8))
+    scaled = (x - ink) / (paper - ink)
+    g = mrf.nearest_patch(scaled, index, probes=probes or None, flat=flat / abs(paper - ink), jitter=noise)
     return ink + (paper - ink) * g, mrf.canny(g)
+
+
+def plain(g: Array, *, below: float) -> Array:
+    """Where `g` has no detail: blank paper, or solid ink."""
+    return mrf.gaussian((g - mrf.gaussian(g, 1.0)) ** 2, 1.0) < below**2
+
+
+@mrf.clique(mrf.SITE)
+def calm_fidelity(x: Array, g: Array, plain: Array, *, beta: float) -> Array:
+    return plain * beta * (x - g) ** 2
 
 
 def energy(
@@ -60,11 +80,16 @@ def energy(
     alpha: float = 4.0,
     probes: int = 32,
     flat: float = 0.1,
+    jitter: float = 0.1,
+    calm: float = 400.0,
 ) -> mrf.Energy:
     x = mrf.Real("x", camera.grid(frames))
     blank = jnp.maximum(flat * contrast, camera.noise * (flat > 0))  # noise is not to be matched with strokes
-    g, edges = mrf.derived(underlying, x, ink, paper, index=index, probes=probes, flat=blank, static="probes")
+    g, edges = mrf.derived(
+        underlying, x, ink, paper, index=index, probes=probes, flat=blank, jitter=jitter, static="probes"
+    )
     c1 = mrf.example_fidelity(x, g, beta=beta / contrast**2)
+    c1 += calm_fidelity(x, g, mrf.derived(plain, g, below=0.02 * contrast), beta=calm / contrast**2)
     c2 = mrf.edge_gated_smoothness(x, mrf.previous(edges), alpha=alpha / contrast**2)
     return mrf.observed(x, frames, camera) + c1 + c2
 

@@ -159,3 +159,17 @@ def test_the_command_denoises_and_scores(tmp_path):
     assert run("denoise", tmp_path / "noisy.png", "-o", tmp_path / "clean.tif", "--seed", 3).exit_code == 0
     np.testing.assert_array_equal(read(tmp_path / "clean.tif")[0].pixels, mrf.denoise(flipped(0.1), seed=3).image)
     assert "pseudo-FM (2010)" in run("score", tmp_path / "clean.tif", tmp_path / "truth.png").stdout
+
+
+def test_the_probability_of_ink_is_calibrated(tmp_path):
+    write(tmp_path / "in" / "a.png", Page(flipped(0.1)))
+    arguments = ["-o", tmp_path / "out", "--uncertainty", tmp_path / "maps", "--model", "chen2020"]
+    assert run("denoise", tmp_path / "in", *arguments).exit_code == 0
+    found = mrf.calibration.reliability(read(tmp_path / "maps" / "a.tif")[0].pixels, INK)
+    assert len(found.pixels) == 10
+    assert found.error < 0.08
+
+
+def test_the_reliability_by_hand():
+    found = mrf.calibration.reliability([0, 0, 0.25, 0.25, 0.25, 0.25, 1], [0, 1, 1, 1, 0, 0, 1])
+    assert found.error == pytest.approx((1 + 4 * 0.25 + 0) / 6)

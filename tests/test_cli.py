@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 from oracles import dense_camera, differences
 from PIL import Image
 from typer.testing import CliRunner
@@ -135,3 +136,24 @@ def test_the_demo_beats_the_baselines(tmp_path):
 def test_help_does_not_load_jax():
     code = "import sys, mrftext.cli.app; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_uncertainty_files(folder):
+    model = ["--model", "mine.py", "--set", "pull=off"]
+    (folder / "mine.py").write_text(MODEL.partition("def finish")[0])
+    for name in ("doubt.tif", "doubt.png"):
+        assert run(*BURST, *model, "-o", "out.png", "--uncertainty", name).exit_code == 0
+    w, d = dense_camera((10, 12), 2, 1.0, SHIFTS) / 0.02, differences((10, 12))
+    expected = np.sqrt(np.diag(np.linalg.inv(w.T @ w + 6 * d.T @ d)))
+    np.testing.assert_allclose(tifffile.imread("doubt.tif").ravel(), expected, rtol=1e-3)
+    with Image.open("doubt.png") as picture:
+        assert picture.mode == "RGB"
+    assert "written twice" in run(*BURST, *model, "-o", "out.png", "--uncertainty", "out.png").stderr
+
+
+def test_finish_applies_to_each_draw(folder):
+    (folder / "mine.py").write_text(MODEL + "\ndef finish(image):\n    return 0.5 + 0.1 * image\n")
+    result = mrf.superres(np.full((5, 6), 0.5), model="mine.py", uncertainty=True)
+    w, d = dense_camera((10, 12), 2, 1.0, [(0, 0)]) / 0.02, differences((10, 12))
+    variance = np.diag(np.linalg.inv(w.T @ w + 6 * d.T @ d + 2 * np.eye(120)))
+    assert np.mean(result.uncertainty.ravel() ** 2 / variance) == pytest.approx(0.01, rel=0.2)

@@ -46,6 +46,7 @@ def test_two_refreshes_equal_the_paper_in_numpy_under_jit_and_vmap():
         "alpha": 4,
         "probes": 0,
         "flat": 0,
+        "calm": 0,
     }
 
     def solve(frames):
@@ -72,3 +73,13 @@ def test_it_beats_hubers_prior_whatever_the_levels(ink, paper, examples):
 def test_blank_paper_gets_no_strokes():
     image = mrf.superres(degrade(np.full(TRUTH.shape, 0.8)), model="park2005", **LENS).image
     assert np.abs(image - 0.8).max() < 0.05
+
+
+@pytest.mark.parametrize(("model", "settings"), [("park2005", {"examples": [EXAMPLE]}), ("joint", {})])
+def test_the_uncertainty_covers_and_tracks_the_error(model, settings):
+    result = mrf.superres(degrade(TRUTH), model=model, uncertainty=True, **LENS, **settings)
+    grids, strokes = (result.image, result.uncertainty, TRUTH), TRUTH < 0.8
+    assert 0.7 < mrf.calibration.coverage(*(grid[strokes] for grid in grids)) < 0.97
+    assert mrf.calibration.rank_correlation(*grids) > 0.25
+    if model == "joint":
+        assert mrf.metrics.f_measure(result.probability > 0.5, TRUTH < 0.5) > 70

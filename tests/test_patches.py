@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -52,10 +51,10 @@ def test_a_shortlist_finds_most_answers_and_a_longer_one_more():
     assert long > 0.95
 
 
-def test_a_key_picks_evenly_among_the_nearest():
-    answers = mrf.nearest_patch(IMAGE, numbered(EXAMPLE), key=jax.random.key(0), among=4)
-    shares = np.bincount(ranks(distances(IMAGE, EXAMPLE), answers)) / IMAGE.size
-    np.testing.assert_allclose(shares, [0.25] * 4, atol=0.05)
+def test_jitter_moves_the_queries_but_not_the_test_of_flatness():
+    index = numbered(EXAMPLE)
+    assert not ranks(distances(IMAGE, EXAMPLE), mrf.nearest_patch(IMAGE / 2, index, jitter=IMAGE / 2)).any()
+    np.testing.assert_array_equal(mrf.nearest_patch(0 * IMAGE, index, jitter=IMAGE, flat=0.001), 0)
 
 
 def test_flat_patches_get_their_mean():

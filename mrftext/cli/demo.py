@@ -1,6 +1,8 @@
 """The demo: sample pages, degraded and restored by each job."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import skimage.data
@@ -10,7 +12,7 @@ from skimage.filters import threshold_otsu
 from ..imaging import metrics
 from ..imaging.camera import Camera
 from ..imaging.interpolation import bicubic
-from ..imaging.pictures import side_by_side
+from ..imaging.pictures import Heat, side_by_side
 from ..imaging.text import render_text
 from ..jobs.binary import binarize, denoise
 from ..jobs.restore import Restoration
@@ -21,8 +23,8 @@ from ..pages.write import check_writable, write
 SHIFTS = [(0.0, 0.0), (0.9, 0.2), (-0.3, 1.0), (0.8, -0.9)]
 
 Images = dict[str, np.ndarray]
-Show = tuple[str, Images, Images, np.ndarray]
-"""A title, the input, the results and the truth."""
+Show = tuple[str, Mapping[str, Any], Images, np.ndarray]
+"""A title, the input and any map, the results and the truth."""
 
 
 def run_demo(folder: Path) -> list[str]:
@@ -54,8 +56,10 @@ def _binarize() -> Show:
     truth = _text()
     shade = np.linspace(0.5, 1, truth.shape[1]) * (0.8 + 0.2 * gaussian_filter(truth[::-1, ::-1], 1.5))
     page = shade * (0.3 + 0.6 * gaussian_filter(truth, 0.7)) + np.random.default_rng(0).normal(0, 0.02, truth.shape)
-    results = {"Otsu": page > threshold_otsu(page), **_named(binarize(page))}
-    return "Binarising a shaded page with bleed-through", {"scan": page}, results, truth
+    result = binarize(page, uncertainty=True)
+    others = {"scan": page, "probability of ink": Heat(np.asarray(result.uncertainty), 1)}
+    results = {"Otsu": page > threshold_otsu(page), **_named(result)}
+    return "Binarising a shaded page with bleed-through", others, results, truth
 
 
 def _denoise() -> Show:

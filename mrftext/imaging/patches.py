@@ -26,21 +26,20 @@ _BATCH = 2**19  # queries sorted at a time
 
 
 class _Best(NamedTuple):
-    """The k best rows so far for each of B queries, best first."""
+    """The best row so far for each of B queries: its score, and its number in the flattened table."""
 
-    scores: Array  # (k, B)
-    places: Array  # (k, B): the row's number in the flattened table
+    scores: Array
+    places: Array
 
 
-@partial(jax.jit, static_argnames=("probes", "among"))
+@partial(jax.jit, static_argnames="probes")
 def nearest_patch(
     image: ArrayLike,
     index: PatchIndex,
     *,
     probes: int | None = None,
     flat: ArrayLike = 0.0,
-    key: Array | None = None,
-    among: int = 8,
+    jitter: ArrayLike = 0.0,
 ) -> Array:
     """Replace each pixel by the value of the example whose patch is nearest to the pixel's own.
 
@@ -54,7 +53,8 @@ def nearest_patch(
             searches only that many cells of 128 examples around each query.
         flat: a patch whose standard deviation is below this is blank paper or solid ink. It is not
             searched for, and its pixel gets the patch's mean.
-        key: if given, each pixel picks at random among its `among` nearest distinct examples.
+        jitter: added to the image for the search, but not for the test of flatness. Noise here makes each pixel
+            pick at random among its near examples.
 
     Returns:
         (H, W).
@@ -64,32 +64,21 @@ def nearest_patch(
         raise ValueError(f"nearest_patch needs one 2-D image (use jax.vmap for several); got shape {image.shape}.")
     if probes is not None and not 1 <= probes <= MAX_PROBES:
         raise ValueError(f"probes must be from 1 to {MAX_PROBES}, or None for an exact search; got {probes}.")
-    if not 1 <= among <= CELL:
-        raise ValueError(f"among must be from 1 to {CELL}; got {among}.")
     window = np.array(index.window) + np.max(index.window)
     padded = jnp.pad(image, np.max(index.window), mode="edge")
     shifted = [lax.dynamic_slice(padded, tuple(offset), image.shape) for offset in window]
     mean = sum(shifted) / len(window)
     live = sum((part - mean) ** 2 for part in shifted) / len(window) >= jnp.square(flat)
 
-    chance = None if key is None else jax.random.uniform(key, (image.size,))
     # Each image has its own number of blocks and of cells to scan, so a batch is a loop.
-    search = sequential_vmap(partial(_search, window=window, probes=probes, k=1 if key is None else among))
-    places = search(padded, live, lax.stop_gradient(index), chance)
+    search = sequential_vmap(partial(_search, window=window, probes=probes))
+    queries = jnp.pad(lax.stop_gradient(image + jitter), np.max(index.window), mode="edge")
+    places = search(queries, live, lax.stop_gradient(index))
     return jnp.where(live, index.values.ravel()[places].reshape(image.shape), mean)
 
 
-def _search(
-    padded: Array,
-    live: Array,
-    index: PatchIndex,
-    chance: Array | None,
-    *,
-    window: np.ndarray,
-    probes: int | None,
-    k: int,
-) -> Array:
-    """The place in the index of each live pixel's match, (H * W,); `chance` in [0, 1) picks among the k best."""
+def _search(padded: Array, live: Array, index: PatchIndex, *, window: np.ndarray, probes: int | None) -> Array:
+    """The place in the index of each live pixel's match, (H * W,)."""
     width, stride, cells = live.shape[1], padded.shape[1], len(index.rows)
     # Sorting one array is several times quicker than sorting pairs: pack (home, position) into 32 bits.
     batch = min(_BATCH, 2**31 // cells, -(-live.size // _BLOCK) * _BLOCK)
@@ -120,9 +109,8 @@ def _search(
             start, places = state
             stop = jnp.minimum(start + block, size if probes is None else ends[homes[start]])
             own = ordered[jnp.minimum(start + jnp.arange(block), stop - 1)]
-            best = _nearest(queries_at(own), homes[(start + stop - 1) // 2], index, probes, k)
-            rank = 0 if chance is None else (chance[own] * jnp.sum(best.scores > EMPTY / 2, axis=0)).astype(int)
-            return stop, places.at[own].set(best.places[rank, jnp.arange(block)])
+            best = _nearest(queries_at(own), homes[(start + stop - 1) // 2], index, probes)
+            return stop, places.at[own].set(best.places)
 
         return lax.while_loop(lambda state: state[0] < size, search_block, (jnp.int32(0), places))[1]
 
@@ -134,13 +122,13 @@ def _home(queries: Array, index: PatchIndex) -> Array:
     length = min(CELL, len(index.means))
     table = index.means.reshape(-1, length, queries.shape[1])
     parts = jnp.arange(len(table), dtype=jnp.int32)
-    return _scan(_nothing(queries, 1), queries, table, parts, -(-index.used // length)).places[0]
+    return _scan(_nothing(queries), queries, table, parts, -(-index.used // length)).places
 
 
-def _nearest(queries: Array, home: Array, index: PatchIndex, probes: int | None, k: int) -> _Best:
-    """The k best examples for a block of queries (B, D + 1) in or near the cell `home`."""
+def _nearest(queries: Array, home: Array, index: PatchIndex, probes: int | None) -> _Best:
+    """The best example for a block of queries (B, D + 1) in or near the cell `home`."""
     nearby = index.neighbours[home, : probes or _GROUP]
-    best = _scan(_nothing(queries, k), queries, index.rows, nearby, len(nearby))
+    best = _scan(_nothing(queries), queries, index.rows, nearby, len(nearby))
     if probes is not None:
         return best
     patches = queries[:, :-1]
@@ -148,18 +136,18 @@ def _nearest(queries: Array, home: Array, index: PatchIndex, probes: int | None,
         (coordinate - jnp.minimum(jnp.maximum(coordinate, low[:, None]), high[:, None])) ** 2
         for coordinate, low, high in zip(sketch(patches, index.basis).T, *index.boxes.transpose(1, 2, 0), strict=True)
     )
-    distances = jnp.sum(patches * patches, axis=1) - 2 * best.scores[-1]
+    distances = jnp.sum(patches * patches, axis=1) - 2 * best.scores
     wanted = (jnp.max(distances - bounds, axis=1) > 0).at[nearby].set(False)
     return _scan(best, queries, index.rows, jnp.flatnonzero(wanted, size=len(wanted)).astype(jnp.int32), wanted.sum())
 
 
-def _nothing(queries: Array, k: int) -> _Best:
-    return _Best(jnp.full((k, len(queries)), EMPTY, queries.dtype), jnp.zeros((k, len(queries)), jnp.int32))
+def _nothing(queries: Array) -> _Best:
+    return _Best(jnp.full(len(queries), EMPTY, queries.dtype), jnp.zeros(len(queries), jnp.int32))
 
 
 def _scan(best: _Best, queries: Array, table: Array, cells: Array, count: Array | int) -> _Best:
     """Merge into `best` the rows of the first `count` of `cells` in `table` (C, L, D + 1)."""
-    (k, block), length, group = best.scores.shape, table.shape[1], min(_GROUP, len(cells))
+    block, length, group = len(queries), table.shape[1], min(_GROUP, len(cells))
     group = min(group, _SCORES // (block * length))
     groups = jnp.pad(cells, (0, -len(cells) % group)).reshape(-1, group)
     run, columns = min(_RUN, length), queries.T
@@ -168,29 +156,18 @@ def _scan(best: _Best, queries: Array, table: Array, cells: Array, count: Array 
     def merge(i: Array, best: _Best) -> _Best:
         rows = jnp.take(table, groups[i], axis=0, mode="clip").reshape(group * length, -1)
         scores = jnp.dot(rows, columns, precision="highest").reshape(runs, run, block)
-        # Only the k runs with the highest maxima can hold the k best, so the scores are read in full just once.
+        # Only the run with the highest maximum can hold the best, so the scores are read in full just once.
         counted = i * group + jnp.arange(runs)[:, None] * run // length < count
-        maxima, chosen = _top(jnp.where(counted, scores.max(axis=1), -jnp.inf), min(k, runs))
-        scores = jnp.minimum(_pick(scores, chosen[:, None]), maxima[:, None])
-        top, at = _top(scores.reshape(-1, block), k)
-        at = _pick(chosen, at // run) * run + at % run
+        top, chosen = _top(jnp.where(counted, scores.max(axis=1), -jnp.inf))
+        at = chosen * run + _top(jnp.take_along_axis(scores, chosen[None, None], axis=0, mode="clip")[0])[1]
         places = groups[i][at // length] * length + at % length
-        top, at = _top(jnp.concatenate([best.scores, top]), k)
-        return _Best(top, _pick(jnp.concatenate([best.places, places]), at))
+        return _Best(jnp.maximum(top, best.scores), jnp.where(top > best.scores, places, best.places))
 
     return lax.fori_loop(0, -(-count // group), merge, best)
 
 
-def _top(scores: Array, k: int) -> tuple[Array, Array]:
-    """The k largest of each column, and their rows."""
-    if k > 1:
-        top, at = lax.top_k(scores.T, k)
-        return top.T, at.T
-    # Two float maxima vectorise on the CPU, and argmax does not.
-    top = scores.max(axis=0, keepdims=True)
+def _top(scores: Array) -> tuple[Array, Array]:
+    """The largest of each column, and its row. Two float maxima vectorise on the CPU, and argmax does not."""
+    top = scores.max(axis=0)
     at = jnp.where(scores == top, jnp.arange(len(scores), dtype=scores.dtype)[:, None], 0)
-    return top, at.max(axis=0, keepdims=True).astype(jnp.int32)
-
-
-def _pick(array: Array, rows: Array) -> Array:
-    return jnp.take_along_axis(array, rows, axis=0, mode="clip")
+    return top, at.max(axis=0).astype(jnp.int32)

@@ -37,16 +37,21 @@ def lanczos_noise(curvature: Curvature, key: jax.Array, wanted: Any = True) -> t
 
     alphas, betas, _ = run(jnp.zeros(size))
 
-    # The second matrix is the first as it stood after three quarters of the steps.
-    couplings = jnp.stack([betas, betas.at[size - size // 4 - 1].set(0)])[:, :-1]
-    values, vectors = jax.vmap(_eigen, (None, 0))(alphas, couplings)
-    noise, draw = (jnp.sum(vectors * (jnp.abs(values) ** p * vectors[:, 0])[:, None], axis=2) for p in (0.5, -0.5))
-    total = run(norm(z) * noise[0])[2]
-    # What counts is the draw `H^(-1/2) z` that this noise leads to, and that is the slower to converge.
-    return jax.tree.map(operator.mul, scales, unravel(total)), norm(draw[0] - draw[1]) <= ACCURACY * norm(draw[0])
+    # What counts is the draw `H^(-1/2) z` that this noise leads to. It is compared with that of fewer steps.
+    draw, earlier = _inverse_root(alphas, betas), _inverse_root(alphas, betas.at[size - size // 4 - 1].set(0))
+    root = alphas * draw + betas * jnp.append(draw[1:], 0) + jnp.append(0, (betas * draw)[:-1])
+    total = run(norm(z) * root)[2]
+    return jax.tree.map(operator.mul, scales, unravel(total)), norm(draw - earlier) <= ACCURACY * norm(draw)
 
 
-@jax.custom_batching.sequential_vmap  # batched LAPACK calls that run side by side can deadlock XLA's CPU threads
-def _eigen(diagonal: jax.Array, beside: jax.Array) -> tuple[jax.Array, jax.Array]:
-    values, vectors = jnp.linalg.eigh(jnp.diag(diagonal) + jnp.diag(beside, 1) + jnp.diag(beside, -1))
-    return values, vectors
+def _inverse_root(diagonal: jax.Array, beside: jax.Array) -> jax.Array:
+    """The first column of `T^(-1/2) = 2 / pi * integral of (T + t^2)^-1 dt`, for a tridiagonal `T`."""
+    t = jnp.exp(jnp.arange(-14, 12, 0.5))
+
+    def eliminate(below: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        inverse = 1 / (row[0] + t**2 - row[1] ** 2 * below)
+        return inverse, inverse
+
+    inverses = jax.lax.scan(eliminate, 0 * t, (diagonal, beside), reverse=True)[1]
+    columns = jnp.cumprod(inverses * jnp.append(1, -beside[:-1])[:, None], axis=0)
+    return jnp.sum(columns * t, axis=1) / jnp.pi

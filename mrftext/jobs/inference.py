@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 import jax
 
+from ..compiler.plan import plan
 from ..compiler.posterior import compile
+from ..compiler.sample import RERUNS
+from ..energy.algebra import Energy
 from ..energy.fields import Spin
+from ..inference import chains, perturb
 from ..inference.draws import Draws
 from ..inference.estimate import ConvergenceWarning
 from .loader import Model
@@ -59,7 +63,7 @@ def infer(
         if energy.rules and "refreshes" in (options or {}):
             arguments = {"refreshes": options["refreshes"], **arguments}
         if model.has("finish"):
-            total = arguments.get("num_samples", 0) * arguments.get("num_chains", 1) or 20 * FINISHED_DRAWS
+            total = arguments.get("num_samples", 0) * arguments.get("num_chains", 1) or _default_draws(energy)
             arguments = {**arguments, "keep_samples": True, "thinning": max(total // FINISHED_DRAWS, 1)}
         # A rerun with derived nodes retraces the path from the start; a chain is best begun at the result.
         draws = sample(init if energy.rules else values, **arguments)
@@ -72,3 +76,9 @@ def infer(
     if draws is not None and isinstance(energy.fields.get("s"), Spin):
         grids["probability"] = draws.probability["s"]
     return Inferred(bool(converged), grids)
+
+
+def _default_draws(energy: Energy) -> int:
+    if not plan(energy).structure.gaussian:
+        return chains.SAMPLES * chains.CHAINS
+    return RERUNS if energy.rules else perturb.SAMPLES

@@ -23,7 +23,7 @@ def prepare(page: np.ndarray, *, plane: int = 8, eta: float = -1.0, steps: int =
     return {
         "y": np.where(ink, np.float32(1), np.float32(-1)),
         "rate": rate,
-        "eta": eta if eta >= 0 else np.interp(rate, [0.002, 0.004, 0.04, 0.1, 0.3], [12, 3, 2.2, 1.8, 0.9]),
+        "eta": eta if eta >= 0 else np.interp(rate, [0.001, 0.00101, 0.04, 0.1, 0.3], [12, 3, 2.2, 1.8, 0.9]),
         "steps": steps if steps >= 0 else round(np.interp(rate, [0.004, 0.04, 0.1, 0.3], [0, 10, 15, 25])),
     }
 

@@ -46,6 +46,7 @@ from .imaging.levels import shading as shading
 from .imaging.matching import flatten as flatten
 from .imaging.matching import match_levels as match_levels
 from .imaging.metrics import score as score
+from .imaging.mixture import two_modes as two_modes
 from .imaging.patch_index import PatchIndex as PatchIndex
 from .imaging.patch_index import patch_index as patch_index
 from .imaging.patches import nearest_patch as nearest_patch
@@ -63,3 +64,4 @@ from .jobs.binary import binarize as binarize
 from .jobs.binary import denoise as denoise
 from .jobs.restore import Restoration as Restoration
 from .jobs.superresolution import superres as superres
+from .learning.camera import estimate_camera as estimate_camera

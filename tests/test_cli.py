@@ -44,7 +44,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-BURST = ["superres", "[b]0.png", "[b]1.png", "--shift=0,0", "--shift=1,-0.5"]
+BURST = ["superres", "[b]0.png", "[b]1.png", "--shift=0,0", "--shift=1,-0.5", "--psf", "1", "--noise", "0.02"]
 
 
 def test_a_users_model_file(folder):
@@ -64,7 +64,7 @@ def test_the_python_call_reports_its_settings(folder):
     result = mrf.superres(np.full((5, 6, 3), 51, np.uint8), model="mine.py", zoom=3, weight=2)
     np.testing.assert_allclose(result.image, np.full((15, 18), 0.2), atol=1e-4)
     assert result.converged
-    assert result.settings.items() >= {"zoom": 3, "weight": 2, "pull": True, "psf": 1.0}.items()
+    assert result.settings.items() >= {"zoom": 3, "weight": 2, "pull": True, "dropped": []}.items()
     assert result.settings["level"] == pytest.approx(0.2)
 
 
@@ -84,7 +84,7 @@ def test_huber_is_capels_energy():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["superres", "[b]0.png", "[b]1.png"], "need their shifts"),
+        (["superres", "[b]0.png", "[b]1.png"], "give their shifts"),
         (["superres", "[b]0.png", "[b]1.png", "--shift=0,0"], "2 frames but 1 shifts"),
         (["superres", "[b]0.png", "--shift=1"], "--shift takes two numbers"),
         (["superres", "[b]missing.png"], "[b]missing.png"),

@@ -205,3 +205,12 @@ def test_the_hash_gives_uniform_and_independent_numbers():
     for a, b in [*neighbours, (numbers[:-1], numbers[1:])]:
         counts = np.bincount(((a * 64).astype(int) * 64 + (b * 64).astype(int)).ravel())
         assert 1e-4 < scipy.stats.chisquare(counts).pvalue < 1 - 1e-4
+
+
+def test_a_penalty_that_rounds_the_field_away_is_an_error():
+    ordered = mrf.clique(mrf.RIGHT)(lambda s, *, penalty: jnp.where(s[0] > s[1], penalty, 0))
+    allowed = (np.diff(GRIDS.reshape(-1, *SHAPE)) >= 0).all((1, 2))
+    best = mrf.compile(mrf.ising_field(S, H) + ordered(S, penalty=100)).map()
+    assert best.energy == pytest.approx(-(GRIDS[allowed] @ H.ravel()).max(), abs=1e-4)
+    with pytest.raises(mrf.SolveError, match="a penalty should be at most"):
+        mrf.compile(mrf.ising_field(S, H) + ordered(S, penalty=1e9)).map()

@@ -175,6 +175,14 @@ def test_a_mixed_model_equals_enumeration(bounds):
         assert "block s: Spin, pairwise" in posterior.explain()
 
 
+def test_block_descent_favours_no_state_at_the_start():
+    s, ink = mrf.Spin("s", SHAPE), np.indices(SHAPE)[1] > 4
+    level = mrf.clique(mrf.SITE)(lambda x, s: 20 * (x - jnp.where(s > 0, 1, 0)) ** 2)
+    posterior = mrf.compile(mrf.example_fidelity(X, 1.0 * ink, beta=10) + level(X, s) + mrf.ising_coupling(s, J=0.1))
+    for init in (None, {"x": 1.0 * ink}):
+        np.testing.assert_array_equal(posterior.map(init)["s"] > 0, ink)
+
+
 def halved(x):
     return x / 2
 
@@ -186,7 +194,7 @@ def doubtful(x, *, key=None):
 @pytest.mark.parametrize(("node", "std"), [(halved, 2 / 3), (doubtful, np.sqrt(1 / 8 + 9 / 4))])
 def test_draws_carry_the_uncertainty_of_derived_nodes(node, std):
     """With the node held, the standard deviation would be 1/2."""
-    energy = mrf.observed(X, DATA, jnp.asarray, noise=0.5**0.5) + mrf.example_fidelity(X, mrf.derived(node, X), beta=1)
+    energy = mrf.example_fidelity(X, DATA, beta=1) + mrf.example_fidelity(X, mrf.derived(node, X), beta=1)
     posterior = mrf.compile(energy)
     draws = posterior.sample(KEY, num_samples=100)
     np.testing.assert_allclose(draws.mean["x"], posterior.map()["x"], atol=1e-3)

@@ -54,8 +54,12 @@ def superres(
     frames: Annotated[list[Path], typer.Argument(metavar="FRAME...", help="Views of one page, all of one size.")],
     output: Output,
     zoom: Annotated[int, typer.Option(min=1, help="How many times larger the result is.")] = 2,
-    psf: Annotated[float, typer.Option(metavar="S", help="The blur's standard deviation, in output pixels.")] = 1.0,
-    noise: Annotated[float, typer.Option(metavar="S", help="The noise's standard deviation; white is 1.")] = 0.02,
+    psf: Annotated[
+        float | None, typer.Option(metavar="S", help="The blur's standard deviation, in output pixels.")
+    ] = None,
+    noise: Annotated[
+        float | None, typer.Option(metavar="S", help="The noise's standard deviation; white is 1.")
+    ] = None,
     shift: Annotated[
         list[str] | None, typer.Option(metavar="DY,DX", help="A frame's shift in output pixels; once for each frame.")
     ] = None,
@@ -65,7 +69,7 @@ def superres(
     maps: Maps = None,
     seed: Seed = 0,
 ) -> None:
-    """Make one sharp, enlarged image from one or more blurred frames."""
+    """Make one sharp, enlarged image from one or more blurred frames. What is not given is estimated."""
     with working():
         from ..jobs.loader import load
         from ..pages.bursts import superres_files
@@ -74,6 +78,11 @@ def superres(
         camera = {"zoom": zoom, "psf": psf, "noise": noise, "shifts": parse_shifts(shift or [])}
         chosen = parse_settings(settings or [], load(model, "superres"))
         result = superres_files(frames, output, examples or (), maps, model=model, seed=seed, **camera | chosen)
+    found = result.settings
+    typer.echo(f"Camera: --psf {found['psf']:.3g} --noise {found['noise']:.3g}")
+    for n, (down, across) in enumerate(found["shifts"] if len(found["shifts"]) > 1 else []):
+        turn = f", turned by {math.degrees(found['angles'][n]):.2f}°" if found["angles"] else ""
+        typer.echo(f"  --shift={down:.2f},{across:.2f}{turn}")
     typer.echo(f"Wrote {output}: {result.image.shape[1]} × {result.image.shape[0]} pixels.")
 
 

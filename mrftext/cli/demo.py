@@ -48,8 +48,13 @@ def _superres() -> Show:
     camera = Camera(zoom=2, psf=1.0, noise=0.02, shifts=SHIFTS)
     frames = np.asarray(camera(truth))
     frames = frames + np.random.default_rng(0).normal(0, camera.noise, frames.shape)
-    results = {"bicubic": np.asarray(bicubic(frames, camera)), **_named(superres(frames, shifts=SHIFTS))}
-    return "Super-resolution from four blurred, noisy frames", {"one of four frames": frames[0]}, results, truth
+    results = {"bicubic": np.asarray(bicubic(frames, camera)), **_named(superres(frames))}
+    return (
+        "Super-resolution from four blurred, noisy frames of an unknown camera",
+        {"one of four frames": frames[0]},
+        results,
+        truth,
+    )
 
 
 def _binarize() -> Show:

@@ -6,7 +6,8 @@ from ..energy.algebra import Energy
 from ..energy.stencils import Stencil
 from ..energy.terms import Term
 from .analyse import GENERAL
-from .plan import Plan, Row, blocks_of, given_others, plan, plan_terms
+from .lower_blocks import blocks_of, given_others
+from .plan import Plan, Row, plan, plan_terms
 
 
 def explain(energy: Energy) -> str:
@@ -40,7 +41,7 @@ def _methods(row: Row) -> Iterator[str]:
 def _with_nodes(energy: Energy, chosen: Plan) -> str:
     if not chosen.structure.gaussian:
         return "an approximation: the nodes are recomputed from each chain's state before every step"
-    noisy = "the data, and the nodes draw at random" if energy.random else "every term"
+    noisy = "the terms that read no node, and the nodes draw at random" if energy.random else "every term"
     return f"an approximation: each draw reruns all the refreshes with noise in {noisy}; the spread is about the MAP"
 
 

@@ -19,6 +19,8 @@ from .analyse import once_or_each
 
 DENSE_SITES = 64 * 64
 """The largest field on which a factor of whole grids may act. Its sites are then updated one at a time."""
+DOMINANCE = 1e5
+"""How far a penalty between spins may outweigh their own fields before the energy counts as not finite."""
 
 
 def lower_discrete(terms: Sequence[Term], fields: dict[str, Discrete]) -> DiscreteProblem:
@@ -32,6 +34,8 @@ def lower_spins(terms: Sequence[Term], fields: dict[str, Discrete]) -> SpinProbl
     ((name, field),) = fields.items()
     h = jnp.zeros(field.shape, float_dtype())
     couplings: dict[Offset, jax.Array] = {}
+    of_pairs = jnp.zeros_like(h)  # the size of what larger cliques add to `h`, which can round the rest away
+    alone = h
     for term in terms:
         if not isinstance(term.support, Stencil):
             h -= jax.grad(term.energy)({name: field.default()})[name]
@@ -39,13 +43,18 @@ def lower_spins(terms: Sequence[Term], fields: dict[str, Discrete]) -> SpinProbl
         offsets, placement = [offset for _, offset in family.slots], family.placement
         pulls, bonds = once_or_each(family, functools.partial(_enumerate, family))
         for offset, pull in zip(offsets, pulls, strict=True):
-            h += placement.spread(pull, offset, field.shape)
+            h += (plane := placement.spread(pull, offset, field.shape))
+            if bonds:
+                of_pairs += jnp.abs(plane)
+            else:
+                alone += plane
         for pair, bond in zip(itertools.combinations(offsets, 2), bonds, strict=True):
             first, second = sorted(pair)
             step = (second[0] - first[0], second[1] - first[1])
             everywhere = placement.count == (field.shape[0] - step[0], field.shape[1] - abs(step[1]))
             plane = bond if everywhere and not bond.shape else placement.spread(bond, first, field.shape)
             couplings[step] = couplings[step] + plane if step in couplings else plane
+    h = jnp.where((of_pairs > DOMINANCE * (usual := jnp.abs(alone).mean())) & (usual > 1e-3), jnp.nan, h)
     lattices = {name: Lattice.of(field.shape, couplings)}
     cliques = [term for term in terms if isinstance(term.support, Stencil)]
     return SpinProblem(

@@ -63,7 +63,8 @@ def minimise(energy: Energy, init: Values | None, budget: Budget, refreshes: Any
     if energy.rules:
         estimate, inputs = refresh_loop(solve, fixed, start, refreshes)
     else:
-        estimate, inputs = solve(fixed.terms, start if init else None), _Inputs(start)
+        given = {name: start[name] for name in init or ()} if "blocks" in chosen.row.minimisers else start
+        estimate, inputs = solve(fixed.terms, given if init else None), _Inputs(start)
     if not chosen.structure.real:
         no_gradient(DISCRETE, energy)
         return estimate

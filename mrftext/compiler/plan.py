@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 
-from ..energy.algebra import Energy, total
+from ..energy.algebra import Energy
 from ..energy.fields import Field, Real, Spin, Values
 from ..energy.terms import Term
 from ..inference import annealing, cholesky, linear_cg, relaxation
-from ..inference.blocks import Block, BlockKernel, BlockProblem, block_descent
+from ..inference.blocks import BlockKernel, block_descent
 from ..inference.descent import descend
 from ..inference.draws import Draws, Request
 from ..inference.estimate import Budget, Estimate
@@ -25,6 +25,7 @@ from ..inference.perturb import GaussianKernel, perturb_and_solve
 from ..inference.spin_gibbs import SpinKernel
 from .analyse import is_pairwise, term_degree
 from .lower import lower_real
+from .lower_blocks import lower_blocks
 from .lower_discrete import lower_discrete, lower_spins
 
 DISCRETE = (
@@ -72,33 +73,6 @@ _WHY_CG = (
     "preconditioned"
 )
 _WHY_NUTS = "NumPyro's NUTS needs only gradients; it starts at the MAP, and is exact in the limit of long chains"
-
-
-def blocks_of(fields: dict[str, Field]) -> list[dict[str, Field]]:
-    """The real fields together, then each discrete one alone."""
-    reals: dict[str, Field] = {name: field for name, field in fields.items() if isinstance(field, Real)}
-    return [reals, *({name: field} for name, field in fields.items() if name not in reals)]
-
-
-def given_others(terms: Sequence[Term], block: dict[str, Field], values: Values) -> list[Term]:
-    others = {name: value for name, value in values.items() if name not in block}
-    return [term.given(others) for term in terms if term.fields.keys() & block.keys()]
-
-
-def _lower_blocks(terms: Sequence[Term], fields: dict[str, Field]) -> BlockProblem:
-    def block(own: dict[str, Field]) -> Block:
-        chosen = plan_terms(given_others(terms, own, {name: field.default() for name, field in fields.items()}), own)
-
-        def lower(values: Values) -> Any:
-            return chosen.lower(given_others(terms, own, values))
-
-        return Block(
-            list(own),
-            lambda values, start, budget: chosen.minimiser("auto")(lower(values), start, budget),
-            lambda values, warmup: chosen.sampler("auto").kernel(lower(values), warmup),
-        )
-
-    return BlockProblem(fields, functools.partial(total, terms), [block(own) for own in blocks_of(fields)])
 
 
 @dataclass(frozen=True)
@@ -179,7 +153,7 @@ TABLE = (
     Row(
         "Real and discrete",
         lambda structure: any(isinstance(field, Real) for field in structure.fields.values()),
-        _lower_blocks,
+        lambda terms, fields: lower_blocks(plan_terms, terms, fields),
         {"blocks": block_descent},
         "each block has a quicker method of its own; descent over them in turn finds a local minimum",
         {"blocks": Sampler(BlockKernel)},

@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from ..energy.algebra import Energy
+from ..energy.calls import Node
 from ..energy.fields import Values
 from ..energy.gradients import no_gradient
-from ..energy.terms import Term, Whole
+from ..energy.terms import Term
 from ..inference import linear_cg
 from ..inference.chains import WARMUP, run_chains
 from ..inference.draws import Draws, Request, independent, stream
@@ -56,12 +57,14 @@ def _reruns(chosen: Plan, energy: Energy, request: Request, refreshes: Any) -> D
     )
     root = jnp.sqrt(request.temperature[0])
 
+    # Nodes that draw at random stand for the spread of the terms that read nodes, which then get no noise.
+    stood_for = [energy.random and any(isinstance(g, Node) for g in term.call.inputs()) for term in energy.terms]
+
     def rerun(key: jax.Array) -> tuple[Values, Any]:
         noise_key, node_key = jax.random.split(key)
 
         def solve(terms: Sequence[Term], values: Values) -> Estimate:
-            # A node that draws at random stands for the prior's spread. Then only the data get noise.
-            noisy = chosen.lower([t for t in terms if t.support is Whole.RESIDUAL or not energy.random])
+            noisy = chosen.lower([term for term, quiet in zip(terms, stood_for, strict=True) if not quiet])
             eta, _ = perturbation(noisy.curvature(values, by_site=False), noisy.noise(values), noise_key)
             problem = tilted(chosen.lower(terms), jax.tree.map(lambda e: root * e, eta))
             return linear_cg.minimise(problem, values, Budget(1e-5))

@@ -23,6 +23,11 @@ def as_grey(array: ArrayLike) -> NDArray[np.float32]:
     Raises:
         ValueError: For any other shape or type, no pixels, NaN or infinity, or values on another scale.
     """
+    return as_pixels(array, colour=False)
+
+
+def as_pixels(array: ArrayLike, *, colour: bool) -> NDArray[np.float32]:
+    """As `as_grey`; but with `colour`, an image that has any stays `(rows, columns, 3)`."""
     image = np.asarray(array)
     if image.ndim == 2:
         image = image[..., None]
@@ -40,6 +45,9 @@ def as_grey(array: ArrayLike) -> NDArray[np.float32]:
 
     channels = image.shape[2]
     grey = channel(0)
+    if channels >= 3 and colour and (image[..., 1:3] != image[..., :1]).any():
+        rgb = np.divide(image, white, dtype=np.float32)
+        return rgb[..., :3] * rgb[..., 3:] + (1 - rgb[..., 3:]) if channels == 4 else rgb
     if channels >= 3:
         # Written with differences so that equal channels give exactly their own value.
         grey += _LUMA[1] * (channel(1) - grey) + _LUMA[2] * (channel(2) - grey)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ..energy.fields import Field, Spin, Values
+from ..energy.fields import Field, Values
 from .estimate import Budget, Estimate, Status
 from .kernel import Kernel
 
@@ -24,13 +24,27 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class BlockProblem:
+    """The first block holds the real fields.
+
+    Attributes:
+        undecided: the real fields' minimum under the energy averaged over the discrete states, which favours none.
+    """
+
     fields: dict[str, Field]
     energy: Callable[[Values], jax.Array]
     blocks: Sequence[Block]
+    undecided: Callable[[], Values]
 
-    def neutral(self) -> Values:
-        """What the first block is given when there is no start. Spins are 0, so as to favour neither side."""
-        return {name: field.default() * (not isinstance(field, Spin)) for name, field in self.fields.items()}
+    def complete(self, init: Values) -> Values:
+        """Values for every field, of which the real ones are fit to choose the discrete ones by."""
+        values, real = {name: field.default() for name, field in self.fields.items()} | init, self.blocks[0]
+        if init.keys() >= set(real.names):
+            return values
+        found = real.minimise(values, None, Budget(1e-3)).values if init.keys() - set(real.names) else self.undecided()
+        return values | jax.tree.map(jnp.nan_to_num, found) | init
+
+    def order(self) -> list[int]:
+        return [*range(1, len(self.blocks)), 0]
 
 
 def block_descent(problem: BlockProblem, start: Values | None, budget: Budget) -> Estimate:
@@ -39,17 +53,16 @@ def block_descent(problem: BlockProblem, start: Values | None, budget: Budget) -
     def advance(loop: tuple[Any, Estimate, Any]) -> tuple[Any, Estimate, Any]:
         count, before, _ = loop
         values, status, residual = before.values, jnp.int32(0), jnp.zeros_like(before.residual)
-        for block in problem.blocks:
+        for block in (problem.blocks[n] for n in problem.order()):
             best = block.minimise(values, {name: values[name] for name in block.names}, budget)
             values, status = values | best.values, jnp.maximum(status, best.status)
             residual = jnp.maximum(residual, best.residual)
         after = Estimate.of(values, problem.energy(values), residual, status)
-        # The first block is the real one. It is at its minimum if the others have not moved since.
         moved = [jnp.any(values[name] != before.values[name]) for block in problem.blocks[1:] for name in block.names]
-        return count + 1, after, jnp.array(moved).any() & (after.energy < before.energy)
+        return count + 1, after, (count == 0) | (jnp.array(moved).any() & (after.energy < before.energy))
 
     far = jnp.array(jnp.inf, float)
-    first = Estimate.of(start or problem.neutral(), far, far, Status.CONVERGED)
+    first = Estimate.of(problem.complete(start or {}), far, far, Status.CONVERGED)
     _, last, moving = jax.lax.while_loop(
         lambda loop: loop[2] & (loop[0] < ROUNDS) & (loop[1].status < Status.UNBOUNDED), advance, (0, first, True)
     )
@@ -68,11 +81,12 @@ class BlockKernel(Kernel):
         self.fields = self.problem.fields
 
     def start(self, key: jax.Array, init: Values, temperature: jax.Array) -> Any:
-        values, states = self.problem.neutral() | init, []
-        for block, own in zip(self.problem.blocks, jax.random.split(key, len(self.problem.blocks)), strict=True):
+        values, states = self.problem.complete(init), [None] * len(self.problem.blocks)
+        for n, own in zip(self.problem.order(), jax.random.split(key, len(states)), strict=True):
+            block = self.problem.blocks[n]
             kernel = block.kernel(values, self.warmup)
-            states.append(kernel.start(own, {name: init[name] for name in block.names if name in init}, temperature))
-            values |= kernel.values(states[-1])
+            states[n] = kernel.start(own, {name: init[name] for name in block.names if name in init}, temperature)
+            values |= kernel.values(states[n])
         return values, states
 
     def step(self, key: jax.Array, state: Any, temperature: jax.Array) -> Any:

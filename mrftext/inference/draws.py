@@ -131,4 +131,4 @@ def report_draws(draws: Draws) -> None:
         return
     if status >= Status.UNBOUNDED:
         raise SolveError(CAUSES[status])
-    warnings.warn(CAUSES[status], ConvergenceWarning, stacklevel=3)
+    warnings.warn(CAUSES[Status.INEXACT if status < Status.UNSETTLED else status], ConvergenceWarning, stacklevel=3)

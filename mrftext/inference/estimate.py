@@ -54,7 +54,7 @@ CAUSES = {
     "linear term that nothing opposes; or give the field bounds.",
     Status.NOT_FINITE: "The energy or its gradient is not finite. Look for NaN in the data, or for a log, sqrt or "
     "division at zero: add a small constant, give the field bounds, or start elsewhere with init=. Between "
-    "two spins, use a large penalty in place of an infinite one.",
+    "two spins, a penalty should be at most about 10,000 times the other terms.",
 }
 
 

@@ -64,7 +64,7 @@ def relax(problem: SpinProblem, start: Values | None, budget: Budget, wanted: An
         state = cut.advance(*state, steps)
         energy = problem.energy({problem.name: _threshold(state[0])})
         # The gap is set against the energy as declared, unless a constant inflates or cancels that.
-        return state, (energy, cut.gap(*state), jnp.clip(jnp.abs(energy), 1e-3 * weight, weight))
+        return state, (energy, cut.gap(*state), jnp.clip(jnp.abs(energy), 1e-3 * jnp.abs(cut.h).sum(), weight))
 
     solver = jaxopt.FixedPointIteration(iterate, has_aux=True, jit=False, implicit_diff=False)
 

@@ -10,7 +10,7 @@ from ..compiler.plan import plan
 from ..compiler.posterior import compile
 from ..compiler.sample import RERUNS
 from ..energy.algebra import Energy
-from ..energy.fields import Spin
+from ..energy.fields import Field, Labels, Spin
 from ..inference import chains, perturb
 from ..inference.draws import Draws
 from ..inference.estimate import ConvergenceWarning
@@ -52,7 +52,7 @@ def infer(
         values, converged = {field: energy.fields[field].default()} | dict(init or {}), True
     elif "num_samples" in options:
         draws = sample(init, **options)
-        values, converged = {name: f.project(draws.mean[name]) for name, f in energy.fields.items()}, draws.converged
+        values, converged = {name: _typical(f, draws) for name, f in energy.fields.items()}, draws.converged
     else:
         best = compile(energy).map(init, **options)
         values, converged = best.values, best.converged
@@ -82,3 +82,10 @@ def _default_draws(energy: Energy) -> int:
     if not plan(energy).structure.gaussian:
         return chains.SAMPLES * chains.CHAINS
     return RERUNS if energy.rules else perturb.SAMPLES
+
+
+def _typical(field: Field, draws: Draws) -> jax.Array:
+    """The mean of a real field, and the most frequent state of a discrete one."""
+    return field.project(
+        draws.probability[field.name].argmax(-1) if isinstance(field, Labels) else draws.mean[field.name]
+    )

@@ -36,7 +36,9 @@ class Restoration:
 
     def warn_if_short(self, name: object) -> None:
         if not self.converged:
-            log.warning("%s: inference stopped at the model's limit on steps, before it converged.", name)
+            log.warning(
+                "%s: inference did not converge, or its chains did not mix, in the model's number of steps.", name
+            )
 
 
 def restore(

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..imaging.arrays import as_grey
+from ..imaging.arrays import as_grey, as_pixels
 from ..imaging.camera import Camera
+from ..learning.camera import estimate_camera
+from .colour import colourise
 from .loader import ModelSource, load
-from .restore import Restoration, restore
+from .restore import Restoration, log, restore
 
 MAX_PIXELS = 100_000_000
 """The largest result; a solve needs a few hundred bytes a pixel."""
@@ -21,8 +23,8 @@ def superres(
     uncertainty: bool = False,
     seed: int = 0,
     zoom: int = 2,
-    psf: float = 1.0,
-    noise: float = 0.02,
+    psf: float | None = None,
+    noise: float | None = None,
     shifts: Any = None,
     angles: Any = None,
     **settings: Any,
@@ -31,19 +33,37 @@ def superres(
 
     Args:
         data: one frame, or a sequence of frames of one size; grey or colour, integers or floats in [0, 1].
+            Colour frames give a colour image.
         model: a ready-made model's name, or the path of a model file.
         uncertainty: also find each pixel's posterior standard deviation.
         seed: for whatever is drawn at random.
-        zoom, psf, noise, shifts, angles: the `Camera`. Several frames need `shifts`, one for each.
+        zoom, psf, noise, shifts, angles: the `Camera`. What is not given is estimated, and the result then lies on
+            the first frame's grid. Frames that do not fit are left out, and listed in `settings["dropped"]`.
         settings: the model's settings. `examples` takes sharp images of similar text.
     """
     chosen = load(model, "superres")
-    frames = as_frames(data, None if shifts is None else len(shifts))
-    if shifts is None and len(frames) > 1:
-        raise ValueError(f"{len(frames)} frames need their shifts: give one (dy, dx) for each, in output pixels.")
-    camera = Camera(zoom, psf, noise, [(0, 0)] if shifts is None else shifts, angles)
-    if len(camera.shifts) != len(frames):
-        raise ValueError(f"There are {len(frames)} frames but {len(camera.shifts)} shifts: give one for each frame.")
+    chosen.check(settings)
+    images = _same_size(_images(data, None if shifts is None else len(shifts), colour=True))
+    frames = np.stack([as_grey(image) for image in images])
+    _check_size(Camera(zoom, 1, 1, [(0, 0)] if shifts is None else shifts), frames)
+    if settings.get("examples") is not None:
+        settings["examples"] = _images(settings["examples"])
+
+    log.info("Estimating the camera")
+    camera, matched, kept = estimate_camera(frames, zoom, psf=psf, noise=noise, shifts=shifts, angles=angles)
+    result = restore(chosen, (matched, camera), "x", settings, uncertainty=uncertainty, seed=seed)
+    image = result.image
+    if any(frame.ndim == 3 for frame in images):
+        tints = [np.broadcast_to(np.atleast_3d(images[n]) - frames[n, ..., None], (*frames[0].shape, 3)) for n in kept]
+        image = colourise(image, matched[..., None] + tints, camera)
+    used: dict[str, Any] = {"zoom": camera.zoom, "dropped": sorted(set(range(len(frames))) - set(kept))}
+    for name in ("psf", "noise", "shifts", "angles"):
+        value = getattr(camera, name)
+        used[name] = None if value is None else np.asarray(value, float).round(6).tolist()
+    return dataclasses.replace(result, image=np.clip(image, 0, 1), settings=used | result.settings)
+
+
+def _check_size(camera: Camera, frames: np.ndarray) -> None:
     rows, columns = camera.grid(frames)
     if rows * columns > MAX_PIXELS:
         raise ValueError(
@@ -52,33 +72,24 @@ def superres(
         )
     for n in np.flatnonzero((np.abs(camera.shifts) >= (rows, columns)).any(axis=1)):
         raise ValueError(f"The shift of frame {n + 1} puts it wholly outside the result of {columns} × {rows} pixels.")
-    if settings.get("examples") is not None:
-        settings["examples"] = _images(settings["examples"])
-    result = restore(chosen, (frames, camera), "x", settings, uncertainty=uncertainty, seed=seed)
-    used: dict[str, Any] = {"zoom": camera.zoom, "psf": float(psf), "noise": float(noise)}
-    used["shifts"] = np.asarray([(0, 0)] if shifts is None else shifts, float).tolist()
-    used["angles"] = None if angles is None else np.asarray(angles, float).tolist()
-    return dataclasses.replace(result, image=np.clip(result.image, 0, 1), settings=used | result.settings)
 
 
-def as_frames(data: Any, count: int | None = None) -> np.ndarray:
-    """`(frames, rows, columns)` grey values. `count`, if known, tells narrow frames from colour channels."""
-    frames = _images(data, count)
+def _same_size(frames: list[np.ndarray]) -> list[np.ndarray]:
     if not frames:
         raise ValueError("There are no frames.")
     for n, frame in enumerate(frames):
-        if frame.shape != frames[0].shape:
+        if frame.shape[:2] != frames[0].shape[:2]:
             raise ValueError(
                 f"Frame {n + 1} has shape {frame.shape} but the first has {frames[0].shape}. Crop them to one size."
             )
-    return np.stack(frames)
+    return frames
 
 
-def _images(data: Any, count: int | None = None) -> list[np.ndarray]:
-    """One image or several, as a list of grey ones."""
+def _images(data: Any, count: int | None = None, colour: bool = False) -> list[np.ndarray]:
+    """One image or several, as a list. `count`, if known, tells narrow frames from colour channels."""
     if isinstance(data, list | tuple):
         single = len(data) > 0 and np.ndim(data[0]) < 2
     else:
         shape = np.shape(data)
         single = len(shape) < 3 or (len(shape) == 3 and shape[-1] <= 4 and shape[0] != count)
-    return [as_grey(image) for image in ([data] if single else data)]
+    return [as_pixels(image, colour=colour) for image in ([data] if single else data)]

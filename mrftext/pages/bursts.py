@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..jobs.restore import Restoration
+import numpy as np
+
+from ..jobs.restore import Restoration, log
 from ..jobs.superresolution import superres
 from .maps import write_maps
 from .page import Page
@@ -18,14 +20,16 @@ def superres_files(
 ) -> Restoration:
     """Restore one image from every page of every file in `frames`, and write it to `output`."""
     check_outputs([output, maps] if maps else [output], [*frames, *examples])
-    pages = [page for path in frames for page in read(path)]
+    sources, pages = zip(*((path, page) for path in frames for page in read(path, colour=True)), strict=True)
     if examples:
         settings["examples"] = [page.pixels for path in examples for page in read(path)]
     result = superres([page.pixels for page in pages], uncertainty=maps is not None, **settings)
+    for n in result.settings["dropped"]:
+        log.warning("Left out frame %d, %s: it does not fit the others.", n + 1, sources[n])
     result.warn_if_short(output)
     zoom, dpi = result.settings["zoom"], pages[0].dpi
     dpi = dpi and (zoom * dpi[0], zoom * dpi[1])
-    write(output, Page(result.image, dpi))
+    write(output, Page(np.rint(255 * result.image).astype(np.uint8), dpi))
     if maps and result.uncertainty is not None:
         write_maps(maps, [Page(result.uncertainty, dpi)], ink=False)
     return result

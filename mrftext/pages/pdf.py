@@ -10,7 +10,7 @@ import pypdfium2 as pdfium
 from numpy.typing import NDArray
 from pypdfium2 import raw
 
-from ..imaging.arrays import as_grey
+from ..imaging.arrays import as_pixels
 from .page import Page, check_size
 
 _POINTS_PER_INCH = 72
@@ -19,13 +19,13 @@ _INSET = 0.02
 _TAIL_BYTES = 2**20
 
 
-def pdf_pages(file: BinaryIO, max_pixels: int) -> Iterator[Page]:
+def pdf_pages(file: BinaryIO, max_pixels: int, colour: bool) -> Iterator[Page]:
     """The pages of a PDF file as a viewer shows them: rotated, cropped and with their layers merged."""
     _check_complete(file)
     with closing(pdfium.PdfDocument(file)) as document:
         for index in range(len(document)):
             with closing(document[index]) as page:
-                yield _draw(page, max_pixels)
+                yield _draw(page, max_pixels, colour)
 
 
 def _check_complete(file: BinaryIO) -> None:
@@ -36,7 +36,7 @@ def _check_complete(file: BinaryIO) -> None:
         raise ValueError("the file is truncated")
 
 
-def _draw(page: pdfium.PdfPage, max_pixels: int) -> Page:
+def _draw(page: pdfium.PdfPage, max_pixels: int, colour: bool) -> Page:
     origin, corner = np.reshape(page.get_bbox(), (2, 2))
     scans = _scans(page, float(np.prod(corner - origin)))
     density = np.full(2, _DPI_WITHOUT_SCAN / _POINTS_PER_INCH)
@@ -54,9 +54,9 @@ def _draw(page: pdfium.PdfPage, max_pixels: int) -> Page:
     with closing(pdfium.PdfBitmap.new_native(columns, rows, raw.FPDFBitmap_BGR)) as bitmap:
         bitmap.fill_rect((255, 255, 255, 255), 0, 0, columns, rows)
         raw.FPDF_RenderPageBitmap(bitmap, page, 0, 0, columns, rows, 0, raw.FPDF_ANNOT)
-        grey = as_grey(bitmap.to_numpy()[..., ::-1])
+        pixels = as_pixels(bitmap.to_numpy()[..., ::-1], colour=colour)
     across, down = (round(float(value) * _POINTS_PER_INCH, 2) for value in density[upright])
-    return Page(grey, (across, down))
+    return Page(pixels, (across, down))
 
 
 def _scans(page: pdfium.PdfPage, page_area: float) -> list[pdfium.PdfImage]:

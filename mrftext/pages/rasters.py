@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageSequence
 from tifffile import PHOTOMETRIC
 
-from ..imaging.arrays import as_grey
+from ..imaging.arrays import as_grey, as_pixels
 from .page import Page, check_size
 
 # Formats whose further frames are previews, depth maps or layers.
@@ -22,7 +22,7 @@ _START_OF_TILE = b"\xff\x90"
 _ORIENTATION = ExifTags.Base.Orientation
 
 
-def picture_pages(file: BinaryIO, max_pixels: int) -> Iterator[Page]:
+def picture_pages(file: BinaryIO, max_pixels: int, colour: bool) -> Iterator[Page]:
     """The pages of any format but TIFF and PDF."""
     with Image.open(file) as image:
         if image.format == "JPEG2000":
@@ -34,14 +34,14 @@ def picture_pages(file: BinaryIO, max_pixels: int) -> Iterator[Page]:
             check_size(frame.size, max_pixels)
             if _needs_libpng(image):
                 file.seek(0)
-                grey = as_grey(imagecodecs.png_decode(file.read()))
+                pixels = as_pixels(imagecodecs.png_decode(file.read()), colour=colour)
             else:
-                grey = _from_pillow(frame)
+                pixels = _from_pillow(frame, colour)
             orientation = frame.getexif().get(_ORIENTATION, 1)
-            yield Page(_upright(grey, orientation), _dpi(frame.info.get("dpi"), orientation))
+            yield Page(_upright(pixels, orientation), _dpi(frame.info.get("dpi"), orientation))
 
 
-def tiff_pages(file: BinaryIO, max_pixels: int) -> Iterator[Page]:
+def tiff_pages(file: BinaryIO, max_pixels: int, colour: bool) -> Iterator[Page]:
     """The pages of a TIFF file, without its thumbnails and masks."""
     with tifffile.TiffFile(file) as tiff:
         entries = [entry.aspage() for entry in tiff.pages]
@@ -51,13 +51,13 @@ def tiff_pages(file: BinaryIO, max_pixels: int) -> Iterator[Page]:
             check_size((entry.imagewidth, entry.imagelength), max_pixels)
             orientation = entry.tags.valueof(_ORIENTATION, 1)
             if _is_deep(entry):
-                grey = _upright(_from_tifffile(entry), orientation)
+                pixels = _upright(_from_tifffile(entry, colour), orientation)
             else:
                 image = image or Image.open(file)
                 image.seek(entry.index)
-                grey = _from_pillow(image)  # Pillow turns a TIFF upright itself.
+                pixels = _from_pillow(image, colour)  # Pillow turns a TIFF upright itself.
             has_unit = entry.resolutionunit != tifffile.RESUNIT.NONE
-            yield Page(grey, _dpi(entry.get_resolution("inch") if has_unit else None, orientation))
+            yield Page(pixels, _dpi(entry.get_resolution("inch") if has_unit else None, orientation))
 
 
 def _check_complete(tiff: tifffile.TiffFile, entries: list[tifffile.TiffPage]) -> None:
@@ -81,7 +81,7 @@ def _needs_libpng(image: ImageFile.ImageFile) -> bool:
     return "transparency" in image.info or str(image.tile[0].args).endswith(";16B")
 
 
-def _from_pillow(image: Image.Image) -> NDArray[np.float32]:
+def _from_pillow(image: Image.Image, colour: bool) -> NDArray[np.float32]:
     if image.mode == "I" and image.format == "PPM":  # Pillow has scaled the file's own maximum to 65535.
         return np.divide(np.asarray(image), 65535, dtype=np.float32)
     if image.mode.startswith(("I", "F")):
@@ -90,10 +90,10 @@ def _from_pillow(image: Image.Image) -> NDArray[np.float32]:
         image = image.convert("LA" if image.mode == "La" else "RGBA")
     elif image.mode not in ("1", "L", "RGB"):
         image = image.convert("RGB")
-    return as_grey(np.asarray(image))
+    return as_pixels(np.asarray(image), colour=colour)
 
 
-def _from_tifffile(entry: tifffile.TiffPage) -> NDArray[np.float32]:
+def _from_tifffile(entry: tifffile.TiffPage, colour: bool) -> NDArray[np.float32]:
     # The samples are planes before the rows, or interleaved after the columns.
     planes = entry.asarray(squeeze=False)[:, 0]
     samples = np.moveaxis(planes, 0, -1).reshape(entry.imagelength, entry.imagewidth, -1)
@@ -106,8 +106,8 @@ def _from_tifffile(entry: tifffile.TiffPage) -> NDArray[np.float32]:
     if alpha == tifffile.EXTRASAMPLE.ASSOCALPHA:  # The colours are already multiplied by it.
         samples = samples / np.float32(65535 if samples.dtype.kind == "u" else 1)
         samples = samples[..., :-1] + (1 - samples[..., -1:])
-    grey = as_grey(samples)
-    return 1 - grey if entry.photometric == PHOTOMETRIC.MINISWHITE else grey
+    pixels = as_pixels(samples, colour=colour)
+    return 1 - pixels if entry.photometric == PHOTOMETRIC.MINISWHITE else pixels
 
 
 def _scaled(samples: NDArray) -> NDArray:
@@ -119,11 +119,11 @@ def _scaled(samples: NDArray) -> NDArray:
     return np.divide(samples, white, dtype=np.float32)
 
 
-def _upright(grey: NDArray[np.float32], orientation: int) -> NDArray[np.float32]:
+def _upright(pixels: NDArray[np.float32], orientation: int) -> NDArray[np.float32]:
     """Undo an EXIF or TIFF orientation: 5 to 8 are 1 to 4 with rows and columns exchanged."""
     if orientation not in range(2, 9):
-        return grey
-    flipped = np.flip(grey.T if orientation > 4 else grey, ((), 1, (0, 1), 0)[(orientation - 1) % 4])
+        return pixels
+    flipped = np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, ((), 1, (0, 1), 0)[(orientation - 1) % 4])
     return np.ascontiguousarray(flipped)
 
 

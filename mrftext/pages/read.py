@@ -20,23 +20,24 @@ MAX_PIXELS = 300_000_000
 _LOCK = threading.Lock()
 
 
-def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> list[Page]:
+def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, colour: bool = False) -> list[Page]:
     """Read every page of an image or PDF file, upright and grey. The content, not the name, gives the format.
 
     Args:
         path: The file.
         max_pixels: A page with more pixels than this is refused from its header, before it is decoded.
+        colour: Keep the colour of pages that have any, as `(rows, columns, 3)`.
 
     Raises:
         OSError: The file cannot be opened: it is missing, forbidden or a folder.
         ValueError: It is no image, or is damaged or too large. The message names the file and the cause.
     """
-    return list(iter_pages(path, max_pixels=max_pixels))
+    return list(iter_pages(path, max_pixels=max_pixels, colour=colour))
 
 
-def iter_pages(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Iterator[Page]:
+def iter_pages(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, colour: bool = False) -> Iterator[Page]:
     """As `read`, but a page is decoded only when it is reached, so a long document takes little memory."""
-    with open(path, "rb") as file, closing(_decode(file, max_pixels)) as pages:
+    with open(path, "rb") as file, closing(_decode(file, max_pixels, colour)) as pages:
         number = 1
         while True:
             with _decoding(os.fspath(path) + (f", page {number}" if number > 1 else "")):
@@ -49,17 +50,17 @@ def iter_pages(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) ->
             number += 1
 
 
-def _decode(file: BinaryIO, max_pixels: int) -> Generator[Page]:
+def _decode(file: BinaryIO, max_pixels: int, colour: bool) -> Generator[Page]:
     start = file.read(1024)
     file.seek(0)
     if not start:
         raise ValueError("the file is empty")
     if start.startswith(tuple(TiffImagePlugin.PREFIXES)):
-        yield from tiff_pages(file, max_pixels)
+        yield from tiff_pages(file, max_pixels, colour)
     elif b"%PDF-" in start:
-        yield from pdf_pages(file, max_pixels)
+        yield from pdf_pages(file, max_pixels, colour)
     else:
-        yield from picture_pages(file, max_pixels)
+        yield from picture_pages(file, max_pixels, colour)
 
 
 @contextmanager

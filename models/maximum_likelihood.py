@@ -1,0 +1,16 @@
+"""The frames alone, with no prior. Only stopping early holds the noise down."""
+
+from jax import Array
+
+import mrftext as mrf
+
+JOB = "superres"
+start = mrf.bicubic
+
+
+def energy(frames: Array, camera: mrf.Camera) -> mrf.Energy:
+    return mrf.observed(mrf.Real("x", camera.grid(frames)), frames, camera)
+
+
+def options(*, steps: int = 3) -> dict[str, int]:
+    return {"max_iterations": steps}

@@ -1,0 +1,40 @@
+"""Giving a restored grey image the colours of its frames."""
+
+import jax
+import numpy as np
+from scipy import ndimage
+
+from ..compiler.posterior import compile
+from ..energy.fields import Real
+from ..factors.observation import observed
+from ..factors.smoothness import smoothness
+from ..imaging.arrays import as_grey
+from ..imaging.camera import Camera
+
+
+def colourise(grey: np.ndarray, frames: np.ndarray, camera: Camera) -> np.ndarray:
+    """`(rows, columns, 3)` from the restored `grey` and the `(frames, rows, columns, 3)` that it came from.
+
+    Among a few letters there is one ink and one paper, so colour is a linear function of grey. That function is
+    fitted on softly restored images, and applied to the sharp one: coloured strokes get no fringes.
+    """
+    planes = np.moveaxis(frames, -1, 0)
+    soft = np.moveaxis(np.asarray(_soft(planes, camera)), 0, -1)
+    guide = as_grey(soft.clip(-1, 2))[..., None]
+
+    def mean(image: np.ndarray) -> np.ndarray:
+        return ndimage.uniform_filter(image, 4 * camera.zoom + 1, axes=(0, 1))
+
+    tint = soft - guide
+    slope = (mean(guide * tint) - mean(guide) * mean(tint)) / (mean(guide**2) - mean(guide) ** 2 + 1e-3)
+    return grey[..., None] + tint + mean(slope) * (grey[..., None] - guide)
+
+
+@jax.jit
+def _soft(planes: jax.Array, camera: Camera) -> jax.Array:
+    def solve(frames: jax.Array) -> jax.Array:
+        x = Real("x", camera.grid(frames))
+        weight = len(frames) / camera.noise**2 / 8  # smooths over about half a frame pixel
+        return compile(observed(x, frames, camera) + smoothness(x, weight=weight)).map(tol=1e-3)["x"]
+
+    return jax.lax.map(solve, planes)

@@ -1,0 +1,125 @@
+"""Estimating whatever is not known of a camera, from its frames."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ..imaging.camera import Camera
+from ..imaging.levels import find_strokes, ink_depth
+from ..imaging.text import text_size
+from .evidence import Fit, Patches, maximise_evidence
+from .registration import Pose, Reference, turn
+
+SMALLEST = 12
+"""The least side of a frame from which anything is estimated."""
+FRAMES, SAMPLES = 5, 480
+"""The evidence uses this many frames, and this many pixels of them in a patch."""
+PATCHES, ROTATED_PATCHES = 48, 6
+LEAST_NOISE = 0.004
+"""The camera is never exact, so data are not trusted further than about one grey level."""
+
+
+class Calibration(NamedTuple):
+    """A camera, the frames that it explains with their brightness matched, and those frames' places in the input."""
+
+    camera: Camera
+    frames: np.ndarray
+    used: list[int]
+
+
+def estimate_camera(
+    frames: Any, zoom: int = 2, *, psf: Any = None, noise: Any = None, shifts: Any = None, angles: Any = None
+) -> Calibration:
+    """Estimate the parts of a `Camera` that are not given. Runs outside `jit`.
+
+    Without `shifts`, the frames are registered to the first that fits, with a rotation unless `angles` are given,
+    and their brightness is matched to it. Those that do not fit are left out.
+
+    Args:
+        frames: `(frames, rows, columns)`, grey.
+    """
+    frames = np.asarray(frames, np.float32)
+    given = np.zeros((len(frames), 2)) if shifts is None else shifts
+    known = Camera(zoom, zoom / 2 if psf is None else psf, 0.02 if noise is None else noise, given, angles)
+    if len(known.shifts) != len(frames):
+        raise ValueError(f"There are {len(frames)} frames but {len(known.shifts)} shifts: give one for each frame.")
+    turns = np.zeros(len(frames)) if angles is None else np.asarray(known.angles, float)
+    poses = {n: Pose(np.asarray(known.shifts[n], float) / zoom, turns[n]) for n in range(len(frames))}
+    free = {name for name, value in (("psf", psf), ("noise", noise)) if value is None}
+    if shifts is None and len(frames) > 1:
+        if min(frames.shape[1:]) < SMALLEST:
+            raise ValueError(f"Frames under {SMALLEST} pixels a side cannot be registered: give their shifts.")
+        poses = _register(frames, turns, rotate=angles is None)
+        frames = np.stack([(frames[n] - pose.offset) / pose.gain for n, pose in poses.items()]).astype(np.float32)
+        free |= {"moves"}
+
+    placed = list(poses.values())
+    fit = Fit(float(known.psf), float(known.noise), np.zeros((min(len(placed), FRAMES), 2)))
+    if free and min(frames.shape[1:]) >= SMALLEST:
+        fit = fit._replace(noise=_noise(frames[0])) if noise is None else fit
+        if groups := _patches(frames[:FRAMES], placed[:FRAMES], zoom):
+            fit = maximise_evidence(groups, fit, free, float(np.clip(zoom * text_size(frames[0]), 8, 64)), zoom)
+    found = zoom * np.array([pose.shift for pose in placed])
+    found[:FRAMES] += [turn(-pose.angle) @ move for pose, move in zip(placed, fit.moves, strict=False)]
+    turned = [pose.angle for pose in placed] if any(pose.angle for pose in placed) else None
+    psf = max(fit.psf, 0.25 * zoom) if psf is None else psf  # a pixel's own area blurs that much
+    camera = Camera(zoom, psf, max(fit.noise, LEAST_NOISE) if noise is None else noise, found, turned)
+    return Calibration(camera, frames, list(poses))
+
+
+def _register(frames: np.ndarray, angles: np.ndarray, *, rotate: bool) -> dict[int, Pose]:
+    """The poses of the frames that fit. If none fits the first, the first may be the stranger."""
+    poses = _poses(frames, 0, angles, rotate)
+    return max(poses, _poses(frames, 1, angles, rotate), key=len) if len(poses) == 1 and len(frames) > 2 else poses
+
+
+def _poses(frames: np.ndarray, first: int, angles: np.ndarray, rotate: bool) -> dict[int, Pose]:
+    reference, found, guess = Reference(frames[first]), {}, 0.0
+    for n in range(first + 1, len(frames)):
+        found[n] = reference.align(frames[n], guess if rotate else angles[n] - angles[first], rotate=rotate)
+        guess = found[n].angle if rotate and found[n].correlation > 0.8 else guess
+    best = max(pose.correlation for pose in found.values())
+    kept = {n: pose for n, pose in found.items() if pose.correlation > max(0.7, 0.9 * best)}
+    # A turn that moves the corners by under a tenth of a pixel is not worth the slower camera.
+    if rotate and all(abs(pose.angle) * math.hypot(*frames.shape[1:]) / 2 < 0.1 for pose in kept.values()):
+        kept = {n: pose._replace(angle=0.0) for n, pose in kept.items()}
+    return {first: Pose(np.zeros(2)), **kept}
+
+
+def _noise(frame: np.ndarray) -> float:
+    """From the finest detail, of which text is a minority."""
+    finest = np.diff(np.diff(frame, 2, axis=0), 2, axis=1) / 6
+    return max(1.48 * float(np.median(np.abs(finest))), LEAST_NOISE)
+
+
+def _patches(frames: np.ndarray, poses: list[Pose], zoom: int) -> list[Patches]:
+    """The most textured patches that every frame sees; none on a blank page."""
+    shape = frames.shape[1:]
+    side = min(math.isqrt(SAMPLES // len(frames)), *shape)
+    depth = ink_depth(frames[0])[0]
+    if not find_strokes(depth).any():
+        return []
+    texture = ndimage.uniform_filter(np.hypot(*np.gradient(frames[0])), side)
+    centres = np.mgrid[side // 2 : shape[0] - (side - 1) // 2 : side, side // 2 : shape[1] - (side - 1) // 2 : side]
+    centres = centres.reshape(2, -1)[:, np.argsort(-texture[tuple(centres)].ravel())]
+    centres = centres[:, texture[tuple(centres)] >= 0.5 * texture[tuple(centres[:, 0])]]
+    # Each frame's nearest pixel to each centre: the inverse of its pose.
+    middle = (np.array(shape)[:, None] - 1) / 2
+    nearest = np.array([turn(-p.angle) @ (centres - middle) + middle - p.shift[:, None] for p in poses])
+    corners = np.rint(nearest + 1e-6).astype(int) - side // 2
+    seen = ((corners >= 0) & (corners + side <= np.array(shape)[:, None])).all(axis=(0, 1))
+    corners = corners[..., seen]
+    if not seen.any():
+        return []
+    rotated = any(pose.angle for pose in poses)
+    spread = np.unique(np.linspace(0, seen.sum() - 1, ROTATED_PATCHES if rotated else PATCHES).astype(int))
+    points = corners[..., spread, None] + np.indices((side, side)).reshape(1, 2, 1, -1)
+    values = np.hstack([frame[tuple(at)] for frame, at in zip(frames, points, strict=True)]).astype(float)
+    values -= values.mean(axis=1, keepdims=True)
+    positions = zoom * np.concatenate([pose.place(at, shape) for pose, at in zip(poses, points, strict=True)], axis=2).T
+    which = np.repeat(range(len(frames)), side**2)
+    if not rotated:  # all patches then have one covariance
+        return [Patches(positions[:, 0], which, values.T)]
+    return [Patches(positions[:, n], which, values[n, :, None]) for n in range(len(values))]

@@ -1,0 +1,114 @@
+"""Tipping and Bishop's evidence: the likelihood of small patches of the frames, with the sharp image integrated out.
+
+The image is a stationary Gaussian process whose covariance is measured on sharp text, as a sum of Gaussians. Blurring
+only widens those, so the covariance of any two frame pixels has a closed form, and no `W` is needed. The matrices
+are small and ill-conditioned: this runs in NumPy's float64.
+"""
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize, signal
+
+from ..imaging.text import render_text
+
+WIDTHS = np.array([0, 0.035, 0.08, 0.2])
+"""The standard deviations of the Gaussians, in font sizes."""
+SIZE_DOUBT = 0.15
+"""The standard deviation of the logarithm of the font size that was found."""
+
+
+class Patches(NamedTuple):
+    """Patches that were sampled alike.
+
+    Attributes:
+        positions: `(samples, 2)`, in output pixels.
+        frames: `(samples,)`, the frame that each comes from.
+        values: `(samples, patches)`, about zero.
+    """
+
+    positions: np.ndarray
+    frames: np.ndarray
+    values: np.ndarray
+
+
+class Fit(NamedTuple):
+    """`moves` is `(frames, 2)`: what to add to each frame's positions."""
+
+    psf: float
+    noise: float
+    moves: np.ndarray
+
+
+@functools.cache
+def _powers(size: int) -> np.ndarray:
+    """The weights with which the Gaussians' spectra add up to that of text of this size."""
+    text = render_text(size).astype(float)
+    window = np.outer(*[signal.windows.tukey(len(text), 0.2)] * 2)
+    power = np.abs(np.fft.fft2((text - text.mean()) * window)) ** 2 / np.sum(window**2)
+    ring = np.rint(np.hypot(*np.meshgrid(*[np.fft.fftfreq(len(text))] * 2)) * 64).astype(int).ravel()
+    radial = (np.bincount(ring, power.ravel()) / np.bincount(ring))[1:29]
+    spectra = np.exp(-((2 * np.pi * np.arange(1, 29)[:, None] / 64 * size * WIDTHS) ** 2) / 2)
+    return optimize.nnls(spectra / radial[:, None], np.ones(len(radial)))[0] / text.var()
+
+
+def maximise_evidence(groups: Sequence[Patches], start: Fit, free: Collection[str], size: float, zoom: int) -> Fit:
+    """Fit those of `psf`, `noise` and `moves` that are `free`, with the text's contrast and size. Frame 0 stays."""
+    powers, count = _powers(round(size)), len(start.moves)
+    samples = sum(group.values.size for group in groups)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        total, slope = point[3] ** 2 / (2 * SIZE_DOUBT**2) * samples / 2000, np.zeros_like(point)
+        slope[3] = point[3] / SIZE_DOUBT**2 * samples / 2000
+        for group in groups:
+            value, gradient = _minus_log_evidence(group, point, powers, round(size))
+            total, slope = total + value, slope + gradient
+        return 10 * total / samples, 10 * slope / samples
+
+    spread = np.mean([group.values.var() for group in groups])
+    first = np.array([*np.log([start.psf, start.noise, 2 * spread + 1e-8]), 0, *start.moves.ravel()])
+    reach = np.array(
+        [2 * ("psf" in free), 3 * ("noise" in free), 6, 1, 0, 0, *[zoom / 2 * ("moves" in free)] * (2 * count - 2)]
+    )
+    bounds = optimize.Bounds(first - reach, first + reach)
+    options = {"maxiter": 40, "ftol": 1e-6, "gtol": 2e-3}
+    best = optimize.minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return Fit(float(np.exp(best[0])), float(np.exp(best[1])), best[4:].reshape(-1, 2))
+
+
+def _minus_log_evidence(group: Patches, point: np.ndarray, powers: np.ndarray, size: int) -> tuple[float, np.ndarray]:
+    """And its gradient. `point` holds the logarithms of psf, noise, variance and relative size, then the moves."""
+    psf, noise, variance, scale = np.exp(point[:4])
+    positions = group.positions + point[4:].reshape(-1, 2)[group.frames]
+    squared = sum(np.subtract.outer(axis, axis) ** 2 for axis in positions.T)
+    own = (scale * size * WIDTHS) ** 2
+    widths = own + 2 * psf**2
+    parts = [
+        variance * scale**2 * p / (2 * np.pi * w) * np.exp(squared * (-0.5 / w))
+        for p, w in zip(powers, widths, strict=True)
+    ]
+    # The constant leaves each patch's mean free.
+    covariance = sum(parts) + 0.1 + noise**2 * np.eye(len(positions))
+    lower = linalg.cholesky(covariance, lower=True, check_finite=False)
+    solved, patches = linalg.cho_solve((lower, True), group.values, check_finite=False), group.values.shape[1]
+    inverse = np.tril(linalg.lapack.dpotri(lower, lower=True)[0])
+    weight = (patches * (inverse + np.tril(inverse, -1).T) - solved @ solved.T) / 2
+
+    weighted = [weight * part for part in parts]
+    sums = np.array([each.sum() for each in weighted])
+    by_width = np.array([np.vdot(each, squared) for each in weighted]) / (2 * widths**2) - sums / widths
+    pull = sum(each / width for each, width in zip(weighted, widths, strict=True))
+    forces = 2 * (pull @ positions - pull.sum(axis=1)[:, None] * positions)
+    moves = np.zeros((len(point) // 2 - 2, 2))
+    np.add.at(moves, group.frames, forces)
+    hyper = [
+        4 * psf**2 * by_width.sum(),
+        2 * noise**2 * np.trace(weight),
+        sums.sum(),
+        2 * (own @ by_width + sums.sum()),
+    ]
+    return patches * np.log(np.diag(lower)).sum() + np.vdot(solved, group.values) / 2, np.array(
+        [*hyper, *moves.ravel()]
+    )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jax
 
-NEED_DATA = ["ising_map", "books", "binarization", "denoising", "calibration"]
+NEED_DATA = ["ising_map", "books", "binarization", "denoising", "calibration", "unknown_camera"]
 NAMES = ["quadratic_map", "patch_search", "gibbs", "gaussian_posterior", *NEED_DATA]
 
 if __name__ == "__main__":

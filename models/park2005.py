@@ -32,8 +32,8 @@ def prepare(
 ) -> dict[str, Any]:
     """Index the blurred and sharp example pairs, and find what their ink and paper are on this page."""
     sharp = [mrf.flatten(example) for example in examples]
-    if font or not sharp:
-        font_size = font_size or camera.zoom * mrf.text_size(frames[0])
+    if font or not sharp:  # in a small photograph, what looks like a huge line is seldom text
+        font_size = font_size or camera.zoom * min(mrf.text_size(frames[0]), max(min(frames.shape[1:]) / 6, 12))
         sharp.append(mrf.render_text(font_size, font or None))
     index = mrf.patch_index([mrf.gaussian(image, blur, radius=1) for image in sharp], sharp, limit=patches)
     ink, paper = mrf.match_levels(frames, camera, sharp)

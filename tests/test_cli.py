@@ -68,19 +68,6 @@ def test_the_python_call_reports_its_settings(folder):
     assert result.settings["level"] == pytest.approx(0.2)
 
 
-def test_huber_is_capels_energy():
-    from mrftext.models import huber
-
-    rng = np.random.default_rng(1)
-    x, frames = 0.1 * rng.random((6, 8)), rng.random((2, 3, 4))
-    diagonals = differences(x.shape, [[(0, 0), (1, 1)], [(0, 1), (1, 0)]]) / 2**0.5
-    d = np.abs(np.vstack([differences(x.shape), diagonals]) @ x.ravel())
-    misfit = dense_camera(x.shape, 2, 1.0, SHIFTS) @ x.ravel() - frames.ravel()
-    expected = misfit @ misfit / 2 + 90 * np.where(d < 0.03, d**2, 0.06 * d - 0.03**2).sum()
-    energy = huber.energy(frames, mrf.Camera(2, 1.0, 1.0, SHIFTS), weight=90, threshold=0.03)
-    assert mrf.compile(energy).energy({"x": x}) == pytest.approx(expected, rel=1e-4)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

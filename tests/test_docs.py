@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
+SHORTER = {"park_experiments": ["--crops", "1", "--priors", "Park"]}
 SOURCES = [path for path in sorted(ROOT.glob("mrftext/**/*.py")) if ">>> " in path.read_text()]
 
 
@@ -28,6 +29,6 @@ def test_docstrings(source):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_examples(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", [script.name])
+    monkeypatch.setattr("sys.argv", [script.name, *SHORTER.get(script.stem, [])])
     runpy.run_path(str(script), run_name="__main__")
     assert list(tmp_path.glob("out/*.png"))

@@ -20,17 +20,19 @@ class Task(NamedTuple):
 
 def tasks(inputs: Sequence[Path], output: Path, maps: Path | None = None) -> list[Task]:
     """Pair files, and the images in folders, with their outputs. Sub-folders are mirrored."""
-    if len(inputs) == 1 and not inputs[0].is_dir() and output.suffix and not output.is_dir():
-        found = [Task(inputs[0], (output,), maps)]
-    else:
-        sources = {source: name for path in inputs for source, name in _sources(path, [output, maps or output])}
-        if not sources:
-            raise ValueError(f"There are no images in {', '.join(map(str, inputs))}.")
-        stems = zip(sources, _distinct(list(sources.values())), strict=True)
-        found = [
-            Task(source, (output / f"{stem}.png", output / f"{stem}.tif"), maps and maps / f"{stem}.tif")
-            for source, stem in stems
-        ]
+    sources = {source: name for path in inputs for source, name in _sources(path, [output, maps or output])}
+    if not sources:
+        raise ValueError(f"There are no images in {', '.join(map(str, inputs))}.")
+
+    def places(target: Path, stem: str, *suffixes: str) -> tuple[Path, ...]:
+        is_file = len(inputs) == 1 and not inputs[0].is_dir() and target.suffix and not target.is_dir()
+        return (target,) if is_file else tuple(target / f"{stem}{suffix}" for suffix in suffixes)
+
+    ending = ".uncertainty.tif" if maps and maps.resolve() == output.resolve() else ".tif"
+    found = [
+        Task(source, places(output, stem, ".png", ".tif"), maps and places(maps, stem, ending)[0])
+        for source, stem in zip(sources, _distinct(list(sources.values())), strict=True)
+    ]
     check_outputs(
         [path for task in found for path in (*task.outputs, task.maps) if path], [task.source for task in found]
     )

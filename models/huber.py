@@ -26,3 +26,7 @@ def energy(frames: jax.Array, camera: mrf.Camera, *, weight: float = 25.0, thres
 
 def start(frames: jax.Array, camera: mrf.Camera) -> jax.Array:
     return mrf.bicubic(frames, camera)
+
+
+def options(*, tol: float = 1e-4) -> dict[str, float]:
+    return {"tol": tol}

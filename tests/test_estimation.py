@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import scipy.optimize
+import skimage.data
 from PIL import Image
 from test_cli import run
 
 import mrftext as mrf
+from mrftext.imaging.levels import is_scene
 from mrftext.learning import evidence
 
 TEXT = 0.1 + 0.8 * mrf.render_text(22)[:200, :240]
@@ -74,3 +76,8 @@ def test_colour_frames_through_the_command(tmp_path):
         images = found, first.resize(found.size, Image.Resampling.BICUBIC)
         ours, plain = (np.std(np.asarray(image) / 255 - truth[20:-20, 20:-20], axis=(0, 1)) for image in images)
     assert (ours < 0.75 * plain).all()
+
+
+def test_a_photograph_is_not_taken_for_a_page():
+    assert is_scene(mrf.as_grey(skimage.data.coffee()[::4, ::4]))
+    assert not is_scene(mrf.as_grey(skimage.data.page()[::2, ::2]))

@@ -64,7 +64,7 @@ def superres(
         list[str] | None, typer.Option(metavar="DY,DX", help="A frame's shift in output pixels; once for each frame.")
     ] = None,
     examples: Annotated[list[Path] | None, typer.Option(metavar="IMAGE", help="A sharp image of similar text.")] = None,
-    model: ModelName = "park2005",
+    model: ModelName = "auto",
     settings: Settings = None,
     maps: Maps = None,
     seed: Seed = 0,
@@ -72,14 +72,15 @@ def superres(
     """Make one sharp, enlarged image from one or more blurred frames. What is not given is estimated."""
     with working():
         from ..jobs.loader import load
+        from ..jobs.superresolution import TEXT_MODEL
         from ..pages.bursts import superres_files
         from .parsing import parse_settings, parse_shifts
 
         camera = {"zoom": zoom, "psf": psf, "noise": noise, "shifts": parse_shifts(shift or [])}
-        chosen = parse_settings(settings or [], load(model, "superres"))
+        chosen = parse_settings(settings or [], load(TEXT_MODEL if model == "auto" else model, "superres"))
         result = superres_files(frames, output, examples or (), maps, model=model, seed=seed, **camera | chosen)
     found = result.settings
-    typer.echo(f"Camera: --psf {found['psf']:.3g} --noise {found['noise']:.3g}")
+    typer.echo(f"Used --model {found['model']} --psf {found['psf']:.3g} --noise {found['noise']:.3g}")
     for n, (down, across) in enumerate(found["shifts"] if len(found["shifts"]) > 1 else []):
         turn = f", turned by {math.degrees(found['angles'][n]):.2f}°" if found["angles"] else ""
         typer.echo(f"  --shift={down:.2f},{across:.2f}{turn}")

@@ -7,11 +7,13 @@ import numpy as np
 
 from ..imaging.arrays import as_grey, as_pixels
 from ..imaging.camera import Camera
+from ..imaging.levels import is_scene
 from ..learning.camera import estimate_camera
 from .colour import colourise
 from .loader import ModelSource, load
 from .restore import Restoration, log, restore
 
+TEXT_MODEL = "park2005"
 MAX_PIXELS = 100_000_000
 """The largest result; a solve needs a few hundred bytes a pixel."""
 
@@ -19,7 +21,7 @@ MAX_PIXELS = 100_000_000
 def superres(
     data: Any,
     *,
-    model: ModelSource = "park2005",
+    model: ModelSource = "auto",
     uncertainty: bool = False,
     seed: int = 0,
     zoom: int = 2,
@@ -34,17 +36,21 @@ def superres(
     Args:
         data: one frame, or a sequence of frames of one size; grey or colour, integers or floats in [0, 1].
             Colour frames give a colour image.
-        model: a ready-made model's name, or the path of a model file.
+        model: a ready-made model's name, or the path of a model file. `"auto"` is `park2005`, except for a
+            photograph of more than one sheet, where examples of text would draw strokes that are not there: with
+            no settings given, that gets `huber`.
         uncertainty: also find each pixel's posterior standard deviation.
         seed: for whatever is drawn at random.
         zoom, psf, noise, shifts, angles: the `Camera`. What is not given is estimated, and the result then lies on
             the first frame's grid. Frames that do not fit are left out, and listed in `settings["dropped"]`.
         settings: the model's settings. `examples` takes sharp images of similar text.
     """
-    chosen = load(model, "superres")
-    chosen.check(settings)
     images = _same_size(_images(data, None if shifts is None else len(shifts), colour=True))
     frames = np.stack([as_grey(image) for image in images])
+    if model == "auto":
+        model = "huber" if not settings and is_scene(frames[0]) else TEXT_MODEL
+    chosen = load(model, "superres")
+    chosen.check(settings)
     _check_size(Camera(zoom, 1, 1, [(0, 0)] if shifts is None else shifts), frames)
     if settings.get("examples") is not None:
         settings["examples"] = _images(settings["examples"])

@@ -56,16 +56,18 @@ def estimate_camera(
         free |= {"moves"}
 
     placed = list(poses.values())
+    # What the rigid motion leaves unexplained, in a scene that is not flat, must be treated as noise.
+    least = max(LEAST_NOISE, 1.3 * float(np.mean([pose.misfit for pose in placed[1:]] or 0)))
     fit = Fit(float(known.psf), float(known.noise), np.zeros((min(len(placed), FRAMES), 2)))
     if free and min(frames.shape[1:]) >= SMALLEST:
-        fit = fit._replace(noise=_noise(frames[0])) if noise is None else fit
+        fit = fit._replace(noise=max(_noise(frames[0]), least)) if noise is None else fit
         if groups := _patches(frames[:FRAMES], placed[:FRAMES], zoom):
-            fit = maximise_evidence(groups, fit, free, float(np.clip(zoom * text_size(frames[0]), 8, 64)), zoom)
+            fit = maximise_evidence(groups, fit, free, float(np.clip(zoom * text_size(frames[0]), 8, 64)), zoom, least)
     found = zoom * np.array([pose.shift for pose in placed])
     found[:FRAMES] += [turn(-pose.angle) @ move for pose, move in zip(placed, fit.moves, strict=False)]
     turned = [pose.angle for pose in placed] if any(pose.angle for pose in placed) else None
     psf = max(fit.psf, 0.25 * zoom) if psf is None else psf  # a pixel's own area blurs that much
-    camera = Camera(zoom, psf, max(fit.noise, LEAST_NOISE) if noise is None else noise, found, turned)
+    camera = Camera(zoom, psf, max(fit.noise, least) if noise is None else noise, found, turned)
     return Calibration(camera, frames, list(poses))
 
 
@@ -91,7 +93,7 @@ def _poses(frames: np.ndarray, first: int, angles: np.ndarray, rotate: bool) -> 
 def _noise(frame: np.ndarray) -> float:
     """From the finest detail, of which text is a minority."""
     finest = np.diff(np.diff(frame, 2, axis=0), 2, axis=1) / 6
-    return max(1.48 * float(np.median(np.abs(finest))), LEAST_NOISE)
+    return 1.48 * float(np.median(np.abs(finest)))
 
 
 def _patches(frames: np.ndarray, poses: list[Pose], zoom: int) -> list[Patches]:

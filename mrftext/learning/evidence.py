@@ -54,7 +54,9 @@ def _powers(size: int) -> np.ndarray:
     return optimize.nnls(spectra / radial[:, None], np.ones(len(radial)))[0] / text.var()
 
 
-def maximise_evidence(groups: Sequence[Patches], start: Fit, free: Collection[str], size: float, zoom: int) -> Fit:
+def maximise_evidence(
+    groups: Sequence[Patches], start: Fit, free: Collection[str], size: float, zoom: int, least_noise: float
+) -> Fit:
     """Fit those of `psf`, `noise` and `moves` that are `free`, with the text's contrast and size. Frame 0 stays."""
     powers, count = _powers(round(size)), len(start.moves)
     samples = sum(group.values.size for group in groups)
@@ -73,6 +75,7 @@ def maximise_evidence(groups: Sequence[Patches], start: Fit, free: Collection[st
         [2 * ("psf" in free), 3 * ("noise" in free), 6, 1, 0, 0, *[zoom / 2 * ("moves" in free)] * (2 * count - 2)]
     )
     bounds = optimize.Bounds(first - reach, first + reach)
+    bounds.lb[1] = np.clip(np.log(least_noise), bounds.lb[1], first[1])
     options = {"maxiter": 40, "ftol": 1e-6, "gtol": 2e-3}
     best = optimize.minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return Fit(float(np.exp(best[0])), float(np.exp(best[1])), best[4:].reshape(-1, 2))

@@ -23,6 +23,7 @@ class Pose(NamedTuple):
     Attributes:
         gain, offset: the frame is about `gain * reference + offset`.
         correlation: of the two frames' detail, once aligned.
+        misfit: the RMS difference that is left between the two, smoothed.
     """
 
     shift: np.ndarray
@@ -30,6 +31,7 @@ class Pose(NamedTuple):
     gain: float = 1.0
     offset: float = 0.0
     correlation: float = 1.0
+    misfit: float = 0.0
 
     def place(self, points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The reference's coordinates of a frame's `points`, `(2, ...)`, by the camera's convention."""
@@ -109,9 +111,8 @@ class Reference:
         gain = float(smooth[own].std() / max(values.std(), 1e-9))
         ours, theirs = ndimage.map_coordinates(self.detail, at, order=1), detail[own]
         correlation = ours @ theirs / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-12)
-        return Pose(
-            pose.shift, float(pose.angle), gain, float(np.mean(smooth[own] - gain * values)), float(correlation)
-        )
+        rest = smooth[own] - gain * values
+        return Pose(pose.shift, float(pose.angle), gain, *map(float, (rest.mean(), correlation, rest.std())))
 
 
 def _detail(smooth: Grey) -> Grey:

@@ -55,6 +55,7 @@ def sweep(name, frames, camera, weights, index):
             start = mrf.compile(huber.energy(frames, camera)).map({"x": start}, max_iterations=30)["x"]
             found = dict(zip(("low", "high"), mrf.two_modes(start), strict=True))
         steps = {"refreshes": 5, "max_iterations": 6} if index else {"max_iterations": 30}
+        steps |= model.options(steps=30) if model is maximum_likelihood else {}
         return mrf.compile(model.energy(frames, camera, **fixed, **found, **weights)).map({"x": start}, **steps)["x"]
 
     return jax.vmap(jax.vmap(solve, (0, None)), (None, 0), axis_size=max(map(len, weights.values()), default=1))(

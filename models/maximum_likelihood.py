@@ -12,5 +12,6 @@ def energy(frames: Array, camera: mrf.Camera) -> mrf.Energy:
     return mrf.observed(mrf.Real("x", camera.grid(frames)), frames, camera)
 
 
-def options(*, steps: int = 3) -> dict[str, int]:
-    return {"max_iterations": steps}
+def options(*, steps: int = 10) -> dict[str, int | str]:
+    """L-BFGS, because the preconditioner of "cg" would bring the noise in from the first step."""
+    return {"max_iterations": steps, "method": "lbfgs"}

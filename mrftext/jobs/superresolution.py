@@ -47,8 +47,10 @@ def superres(
     """
     images = _same_size(_images(data, None if shifts is None else len(shifts), colour=True))
     frames = np.stack([as_grey(image) for image in images])
-    if model == "auto":
-        model = "huber" if not settings and is_scene(frames[0]) else TEXT_MODEL
+    if model == "auto" and not settings and is_scene(frames[0]):
+        # A real camera departs from the model alike in all its frames, so more of them do not earn more trust.
+        model, settings = "huber", {"weight": 10.0 * max(len(frames), 3)}
+    model = TEXT_MODEL if model == "auto" else model
     chosen = load(model, "superres")
     chosen.check(settings)
     _check_size(Camera(zoom, 1, 1, [(0, 0)] if shifts is None else shifts), frames)

@@ -55,7 +55,7 @@ def tuned_huber(restore, truth):
     @functools.cache
     def error(point):
         slope, threshold = 0.4 * 2 ** point[0], 0.03 * 4 ** point[1]
-        return rmse(restore(model="huber", weight=slope / threshold, threshold=threshold).image, truth)
+        return rmse(restore(model="huber", weight=slope / threshold, threshold=threshold, tol=1e-5).image, truth)
 
     best = (0, 0)
     for step in (1, 0.5):

@@ -5,12 +5,14 @@
 It is not convex, so it starts from the Huber solution, where the two levels are fitted.
 """
 
+import importlib
 from typing import Any
 
 from jax import Array
 
 import mrftext as mrf
-from mrftext.models import huber
+
+huber = importlib.import_module("mrftext.models.huber")
 
 JOB = "superres"
 

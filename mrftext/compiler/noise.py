@@ -58,7 +58,7 @@ def _of_cliques(family: Family, at: Values) -> Source:
         normals = [normal(own, family.placement.count) for own in jax.random.split(key, len(columns))]
         total = jax.tree.map(jnp.zeros_like, at)
         for slot, (name, offset) in enumerate(family.slots):
-            share = sum(columns[n][slot] * normals[n] for n in range(slot + 1))
+            share = sum((columns[n][slot] * normals[n] for n in range(slot + 1)), jnp.zeros(()))
             total[name] += family.placement.spread(share, offset, family.grid)
         return total
 

@@ -48,6 +48,7 @@ def infer(
             return compile(energy, temperature).sample(key, init=init, **arguments)
 
     draws = None
+    converged: Any
     if options is None:
         values, converged = {field: energy.fields[field].default()} | dict(init or {}), True
     elif "num_samples" in options:

@@ -102,7 +102,7 @@ def _minus_log_evidence(group: Patches, point: np.ndarray, powers: np.ndarray, s
     weighted = [weight * part for part in parts]
     sums = np.array([each.sum() for each in weighted])
     by_width = np.array([np.vdot(each, squared) for each in weighted]) / (2 * widths**2) - sums / widths
-    pull = sum(each / width for each, width in zip(weighted, widths, strict=True))
+    pull = np.tensordot(1 / widths, weighted, 1)
     forces = 2 * (pull @ positions - pull.sum(axis=1)[:, None] * positions)
     moves = np.zeros((len(point) // 2 - 2, 2))
     np.add.at(moves, group.frames, forces)

@@ -71,7 +71,7 @@ class Reference:
 
     def _search(self, detail: Grey, angle: float) -> Pose:
         """The best whole shift at this angle that leaves a third of the frames overlapping."""
-        points = np.indices(np.minimum(self.shape, SEARCH_SIDE)) + self.corner[:, None, None]
+        points = np.indices([min(side, SEARCH_SIDE) for side in self.shape]) + self.corner[:, None, None]
         ours = self.detail[tuple(points)]
         back = Pose(np.zeros(2), -angle).place(points, self.shape)
         theirs = ndimage.map_coordinates(detail, back, order=1, cval=np.nan)

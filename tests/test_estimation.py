@@ -81,3 +81,16 @@ def test_colour_frames_through_the_command(tmp_path):
 def test_a_photograph_is_not_taken_for_a_page():
     assert is_scene(mrf.as_grey(skimage.data.coffee()[::4, ::4]))
     assert not is_scene(mrf.as_grey(skimage.data.page()[::2, ::2]))
+
+
+def test_repeated_and_blank_frames_are_left_out():
+    frames = burst(NEAR)[:, :40, :40]
+    assert mrf.estimate_camera(frames[[0, 0, 1, 2]]).used == [0, 2, 3]
+    frames[:2] = 1
+    assert mrf.estimate_camera(frames).used == [2, 3]
+    assert mrf.estimate_camera(frames[1:3]).used == [1]
+
+
+def test_frames_that_share_no_patch_still_give_the_blur():
+    shifts = [(0, 0), (10, 0), (0, 10), (-10, -10)]
+    assert mrf.estimate_camera(burst(shifts, psf=1.6)[:, :24, :24], shifts=shifts).camera.psf > 1.2

@@ -23,10 +23,10 @@ def colourise(grey: np.ndarray, frames: np.ndarray, camera: Camera) -> np.ndarra
     guide = as_grey(soft.clip(-1, 2))[..., None]
 
     def mean(image: np.ndarray) -> np.ndarray:
-        return ndimage.uniform_filter(image, 2 * camera.zoom + 1, axes=(0, 1))
+        return ndimage.uniform_filter(image, 4 * camera.zoom + 1, axes=(0, 1))
 
     tint = soft - guide
-    slope = (mean(guide * tint) - mean(guide) * mean(tint)) / (mean(guide**2) - mean(guide) ** 2 + 1e-3)
+    slope = (mean(guide * tint) - mean(guide) * mean(tint)) / (mean(guide**2) - mean(guide) ** 2 + 3e-4)
     return (1 + mean(slope)) * grey[..., None] + mean(mean(tint) - slope * mean(guide))
 
 

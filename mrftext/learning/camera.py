@@ -16,6 +16,8 @@ SMALLEST = 12
 """The least side of a frame from which anything is estimated."""
 FRAMES, SAMPLES = 5, 480
 """The evidence uses this many frames, and this many pixels of them in a patch."""
+REFERENCES = 4
+"""How many frames are tried in turn as the one that the others are aligned to."""
 PATCHES, ROTATED_PATCHES = 48, 6
 LEAST_NOISE = 0.004
 """The camera is never exact, so data are not trusted further than about one grey level."""
@@ -61,7 +63,8 @@ def estimate_camera(
     fit = Fit(float(known.psf), float(known.noise), np.zeros((min(len(placed), FRAMES), 2)))
     if free and min(frames.shape[1:]) >= SMALLEST:
         fit = fit._replace(noise=max(_noise(frames[0]), least)) if noise is None else fit
-        if groups := _patches(frames[:FRAMES], placed[:FRAMES], zoom):
+        # Where the frames share too little for a patch, the first alone still tells the blur and the noise.
+        if groups := _patches(frames[:FRAMES], placed[:FRAMES], zoom) or _patches(frames[:1], placed[:1], zoom):
             fit = maximise_evidence(groups, fit, free, float(np.clip(zoom * text_size(frames[0]), 8, 64)), zoom, least)
     found = zoom * np.array([pose.shift for pose in placed])
     found[:FRAMES] += [turn(-pose.angle) @ move for pose, move in zip(placed, fit.moves, strict=False)]
@@ -72,14 +75,19 @@ def estimate_camera(
 
 
 def _register(frames: np.ndarray, angles: np.ndarray, *, rotate: bool) -> dict[int, Pose]:
-    """The poses of the frames that fit. If none fits the first, the first may be the stranger."""
-    poses = _poses(frames, 0, angles, rotate)
-    return max(poses, _poses(frames, 1, angles, rotate), key=len) if len(poses) == 1 and len(frames) > 2 else poses
+    """The poses of the frames that fit, on the first that has a partner; or else the most varied frame alone."""
+    # A repeated frame brings the same noise again, which would pass for detail.
+    distinct = [n for n, frame in enumerate(frames) if not any(np.array_equal(frame, other) for other in frames[:n])]
+    for start in range(min(len(distinct) - 1, REFERENCES)):
+        if len(poses := _poses(frames, distinct[start:], angles, rotate)) > 1:
+            return poses
+    return {int(frames.std(axis=(1, 2)).argmax()): Pose(np.zeros(2))}
 
 
-def _poses(frames: np.ndarray, first: int, angles: np.ndarray, rotate: bool) -> dict[int, Pose]:
+def _poses(frames: np.ndarray, chosen: list[int], angles: np.ndarray, rotate: bool) -> dict[int, Pose]:
+    first, *others = chosen
     reference, found, guess = Reference(frames[first]), {}, 0.0
-    for n in range(first + 1, len(frames)):
+    for n in others:
         found[n] = reference.align(frames[n], guess if rotate else angles[n] - angles[first], rotate=rotate)
         guess = found[n].angle if rotate and found[n].correlation > 0.8 else guess
     best = max(pose.correlation for pose in found.values())

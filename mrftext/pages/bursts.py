@@ -25,7 +25,7 @@ def superres_files(
         settings["examples"] = [page.pixels for path in examples for page in read(path)]
     result = superres([page.pixels for page in pages], uncertainty=maps is not None, **settings)
     for n in result.settings["dropped"]:
-        log.warning("Left out frame %d, %s: it does not fit the others.", n + 1, sources[n])
+        log.warning("Left out frame %d, %s: it repeats another, or does not fit the rest.", n + 1, sources[n])
     result.warn_if_short(output)
     zoom, dpi = result.settings["zoom"], pages[0].dpi
     dpi = dpi and (zoom * dpi[0], zoom * dpi[1])

@@ -14,6 +14,7 @@ from ..energy.fields import Field, Labels, Spin
 from ..inference import chains, perturb
 from ..inference.draws import Draws
 from ..inference.estimate import ConvergenceWarning
+from .doubt import flip_chance, squared_misfit
 from .loader import Model
 
 FINISHED_DRAWS = 24
@@ -76,6 +77,12 @@ def infer(
             grids["draws"] = kept.astype("int8") if isinstance(energy.fields[field], Spin) else kept
     if draws is not None and isinstance(energy.fields.get("s"), Spin):
         grids["probability"] = draws.probability["s"]
+    if not uncertainty and model.job == "superres":
+        grids["error"] = squared_misfit(values[field], *inputs)
+    elif not uncertainty and "probability" not in grids:
+        temperature = model.call("sampling", inputs, keywords, absent={}).get("temperature", 1.0)
+        if (chance := flip_chance(energy, values, jax.numpy.asarray(temperature, float))) is not None:
+            grids["error"] = chance
     return Inferred(bool(converged), grids)
 
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from ..imaging.tiles import Window, stitch, windows
+from .doubt import of_grey, of_ink
 from .inference import infer
 from .loader import Model
 
@@ -26,6 +27,7 @@ class Restoration:
         probability: of ink, if the model drew samples of an ink mask `s`.
         converged: whether the last solve reached its tolerance, and any chains mixed.
         settings: the settings used, with the numbers that the model found on the page.
+        doubt: from 0 to 1, how much the page needs checking; see `docs/models.md`.
     """
 
     image: np.ndarray
@@ -33,6 +35,7 @@ class Restoration:
     probability: np.ndarray | None
     converged: bool
     settings: dict[str, Any]
+    doubt: float | None = None
 
     def warn_if_short(self, name: object) -> None:
         if not self.converged:
@@ -55,7 +58,7 @@ def restore(
 
     With a `margin`, inference runs in tiles of the first input, and of every keyword with its shape.
     """
-    keywords = _prepare(model, inputs, settings)
+    keywords = prepare(model, inputs, settings)
     key, shape = jax.random.key(seed), inputs[0].shape
     count, converged = len(windows(shape, margin)) if margin is not None else 1, list[bool]()
 
@@ -82,12 +85,18 @@ def restore(
         grids |= {"probability": average} if binary else {"std": np.sqrt(average)}
     if uncertainty and binary and "probability" not in grids:
         raise ValueError(f"Model {model.name} gives no probability of ink: its field 's' is not a Spin.")
-    doubt = grids["probability" if binary else "std"].astype(np.float32) if uncertainty else None
+    spread = grids["probability" if binary else "std"].astype(np.float32) if uncertainty else None
     used = {"model": model.name, **_plain(keywords)}
-    return Restoration(image, doubt, grids.get("probability"), all(converged), used)
+    if binary and "probability" in grids:
+        grids["error"] = np.abs((image > 0) - grids["probability"])
+    elif uncertainty:
+        grids["error"] = grids["std"] ** 2
+    error = float(grids["error"].mean()) if "error" in grids else None
+    doubt = None if error is None else of_ink(error, image > 0) if binary else of_grey(error, image)
+    return Restoration(image, spread, grids.get("probability"), all(converged), used, doubt)
 
 
-def _prepare(model: Model, inputs: tuple[Any, ...], settings: Mapping[str, Any]) -> dict[str, Any]:
+def prepare(model: Model, inputs: tuple[Any, ...], settings: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords for the other hooks."""
     model.check(settings)
     log.info("Preparing")

@@ -72,6 +72,11 @@ def test_the_python_call_reports_its_settings(folder):
     ("arguments", "message"),
     [
         (["superres", "[b]0.png", "[b]1.png"], "give their shifts"),
+        ([*BURST, "--each"], "Several shifts make a burst"),
+        ([*BURST, "--report", "r.jsonl"], "--report is for pages restored each"),
+        ([*BURST, "--max-pixels", "29"], "6 x 5 pixels is past the limit of 29; raise --max-pixels"),
+        (["binarize", "[b]0.png", "[b]1.png"], "out.png names one file"),
+        (["denoise", "[b]0.png", "--format", "tif"], "--format is for a folder"),
         (["superres", "[b]0.png", "[b]1.png", "--shift=0,0"], "2 frames but 1 shifts"),
         (["superres", "[b]0.png", "--shift=1"], "--shift takes two numbers"),
         (["superres", "[b]missing.png"], "[b]missing.png"),
@@ -113,10 +118,11 @@ def test_models_are_listed_with_their_settings():
 
 
 def test_the_demo_beats_the_baselines(tmp_path):
-    lines = {line.split()[0]: line.split() for line in run("demo", "-o", tmp_path).stdout.splitlines()}
-    assert float(lines["park2005"][2]) < 0.7 * float(lines["bicubic"][2])
-    assert float(lines["howe2013"][2]) > float(lines["Otsu"][2])
-    assert float(lines["chen2020"][2]) > float(lines["median"][2])
+    lines = [line.split() for line in run("demo", "-o", tmp_path).stdout.splitlines()]
+    scores = {line[0]: (float(line[2]), float(ours[2])) for line, ours in zip(lines[1::4], lines[2::4], strict=True)}
+    assert scores["bicubic"][1] < 0.7 * scores["bicubic"][0]
+    assert scores["Otsu"][1] > scores["Otsu"][0]
+    assert scores["median"][1] > scores["median"][0]
     assert {path.stem for path in tmp_path.iterdir()} == {"superres", "binarize", "denoise"}
 
 

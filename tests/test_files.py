@@ -3,6 +3,7 @@ import subprocess
 import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pypdfium2 as pdfium
 import pytest
@@ -12,8 +13,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
-from mrftext.imaging.arrays import as_grey
-from mrftext.pages.read import Page, iter_pages, read
+from mrftext.imaging.arrays import as_frames, as_grey
+from mrftext.pages.read import Page, count_pages, iter_pages, read
 from mrftext.pages.write import check_writable, write
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -117,6 +118,40 @@ TIFFS = {
 def test_kinds_of_tiff(tmp_path, name):
     tifffile.imwrite(tmp_path / "a.tif", TIFFS[name][0], **TIFFS[name][1])
     assert assert_reads(tmp_path / "a.tif", GREY, atol=0.5 / 4095).dpi is None
+
+
+def save_words(path, samples, bits=16):
+    if path.suffix == ".pnm":
+        header = f"P{5 if samples.ndim == 2 else 6} {samples.shape[1]} {len(samples)} {2**bits - 1}\n"
+        path.write_bytes(header.encode() + samples.astype(">u2").tobytes())
+    elif path.suffix == ".jp2":
+        path.write_bytes(imagecodecs.jpeg2k_encode(samples, bitspersample=bits, reversible=True))
+    else:
+        path.write_bytes({".png": imagecodecs.png_encode, ".tif": imagecodecs.tiff_encode}[path.suffix](samples))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jp2", "pnm"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_fewer_bits_in_16(tmp_path, suffix, bits):
+    path, white = tmp_path / f"a.{suffix}", 2**bits - 1
+    samples = np.rint((0.1 + 0.7 * GREY) * white).astype(np.uint16)
+    opaque = np.full_like(samples, 65535)
+    for stored in [samples, np.dstack([samples] * 3), np.dstack([samples] * 3 + [opaque])][: 3 - (suffix == "pnm")]:
+        save_words(path, stored)
+        assert assert_reads(path, samples / white).white == white
+
+
+def test_a_dark_page_stays_dark_if_its_depth_is_known(tmp_path):
+    np.testing.assert_array_equal(as_grey((BYTES // 8).astype(np.uint16) * 257), as_grey(BYTES // 8))
+    for name in "a.jp2", "a.pnm":
+        for samples in TWELVE // 8, np.dstack([TWELVE // 8] * 3):
+            save_words(tmp_path / name, samples, 12)
+            assert assert_reads(tmp_path / name, TWELVE // 8 / 4095).white is None
+
+
+def test_the_frames_of_a_burst_share_a_white():
+    frames = np.array([[[300, 4090]], [[300, 4100]], [[100, 1000]]], np.uint16)
+    np.testing.assert_allclose(as_frames(frames, colour=False), frames / [[[16383]], [[16383]], [[1023]]], atol=1e-6)
 
 
 @pytest.mark.parametrize("photometric", [0, 1])
@@ -259,6 +294,8 @@ def test_several_pages_keep_their_own_depth_and_resolution(tmp_path):
     for name in "a.tif", "a.pdf":
         write(tmp_path / name, iter(pages))
         assert_reads(tmp_path / name, BITS, pages[1].pixels.clip(0, 1), BITS.T, atol=0.06)
+        assert count_pages(tmp_path / name) == 3
+        assert [page.pixels.shape for page in iter_pages(tmp_path / name, skip={1, 2})] == [BITS.T.shape]
     assert [page.dpi for page in read(tmp_path / "a.tif")] == [(300, 300), None, (204, 98)]
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         assert [(page.bitspersample, page.compression) for page in tiff.pages] == [(1, 4), (8, 8), (1, 4)]

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` does not wait for JAX."""
 
-import functools
 import json
 import math
 import os
@@ -10,21 +9,11 @@ from typing import Annotated
 import platformdirs
 import typer
 
-from .messages import working
+from ..pages.page import MAX_PIXELS
+from .messages import say, working
+from .options import Kind, Maps, MaxPixels, ModelName, Output, Pages, ReportFile, Scheduler, Seed, Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Output = Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where to write the result.")]
-Pages = Annotated[list[Path], typer.Argument(metavar="PAGE...", help="Files or folders; OUT is a folder for several.")]
-Maps = Annotated[
-    Path | None,
-    typer.Option("--uncertainty", metavar="FILE", help="Also write an uncertainty map: .tif for values, .png to view."),
-]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="For whatever is drawn at random.")]
-ModelName = Annotated[str, typer.Option(metavar="NAME|FILE.py", help="A ready-made model, or your own file.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting of the model; see `mrftext models`.")
-]
 
 
 @app.callback()
@@ -46,12 +35,12 @@ def demo(output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR")] 
         from .demo import run_demo
 
         lines = run_demo(output)
-    typer.echo("\n".join(lines))
+    say("\n".join(lines))
 
 
 @app.command()
 def superres(
-    frames: Annotated[list[Path], typer.Argument(metavar="FRAME...", help="Views of one page, all of one size.")],
+    frames: Annotated[list[Path], typer.Argument(metavar="FRAME...", help="Files or folders.")],
     output: Output,
     zoom: Annotated[int, typer.Option(min=1, help="How many times larger the result is.")] = 2,
     psf: Annotated[
@@ -64,70 +53,57 @@ def superres(
         list[str] | None, typer.Option(metavar="DY,DX", help="A frame's shift in output pixels; once for each frame.")
     ] = None,
     examples: Annotated[list[Path] | None, typer.Option(metavar="IMAGE", help="A sharp image of similar text.")] = None,
+    each: Annotated[bool, typer.Option("--each", help="Restore each page on its own, even if OUT is a file.")] = False,
     model: ModelName = "auto",
     settings: Settings = None,
     maps: Maps = None,
     seed: Seed = 0,
+    kind: Kind = None,
+    report: ReportFile = None,
+    scheduler: Scheduler = None,
+    max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
-    """Make one sharp, enlarged image from one or more blurred frames. What is not given is estimated."""
+    """Make sharp, enlarged images from blurred ones. What is not given is estimated.
+
+    If OUT is a file, the frames are a burst: views of one page, all of one size, that make one image.
+    If OUT is a folder, or with --each, every page is restored on its own.
+    """
+    from ..pages.paths import is_folder
+    from ..pages.recipe import Recipe
+    from .parsing import parse_shifts
+    from .running import run_burst, run_pages
+
     with working():
-        from ..jobs.loader import load
-        from ..jobs.superresolution import TEXT_MODEL
-        from ..pages.bursts import superres_files
-        from .parsing import parse_settings, parse_shifts
-
-        camera = {"zoom": zoom, "psf": psf, "noise": noise, "shifts": parse_shifts(shift or [])}
-        chosen = parse_settings(settings or [], load(TEXT_MODEL if model == "auto" else model, "superres"))
-        result = superres_files(frames, output, examples or (), maps, model=model, seed=seed, **camera | chosen)
-    found = result.settings
-    typer.echo(f"Used --model {found['model']} --psf {found['psf']:.3g} --noise {found['noise']:.3g}")
-    for n, (down, across) in enumerate(found["shifts"] if len(found["shifts"]) > 1 else []):
-        turn = f", turned by {math.degrees(found['angles'][n]):.2f}°" if found["angles"] else ""
-        typer.echo(f"  --shift={down:.2f},{across:.2f}{turn}")
-    typer.echo(f"Wrote {output}: {result.image.shape[1]} × {result.image.shape[0]} pixels.")
+        each, shifts = each or is_folder(output), parse_shifts(shift or [])
+        if each and len(shifts or ()) > 1:
+            raise ValueError("Several shifts make a burst: give a file such as out.png as OUT, and no --each.")
+    recipe = Recipe(
+        "superres", model, {"zoom": zoom, "psf": psf, "noise": noise, "shifts": shifts}, examples or (), seed=seed
+    )
+    run = run_pages if each else run_burst
+    run(recipe, settings, frames, output, maps, kind, report=report, scheduler=scheduler, max_pixels=max_pixels)
 
 
-@app.command()
-def binarize(
+@app.command("denoise", help="Clean noisy pages that are binary or nearly so.")
+@app.command("binarize", help="Turn grey or colour pages into black ink on white.")
+def ink(
+    context: typer.Context,
     pages: Pages,
     output: Output,
-    model: ModelName = "howe2013",
+    model: ModelName = None,
     settings: Settings = None,
     maps: Maps = None,
     seed: Seed = 0,
+    kind: Kind = None,
+    report: ReportFile = None,
+    scheduler: Scheduler = None,
+    max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
-    """Turn grey or colour pages into black ink on white."""
-    _restore_pages("binarize", pages, output, model, settings, maps, seed)
+    from ..pages.recipe import Recipe
+    from .running import run_pages
 
-
-@app.command()
-def denoise(
-    pages: Pages,
-    output: Output,
-    model: ModelName = "chen2020",
-    settings: Settings = None,
-    maps: Maps = None,
-    seed: Seed = 0,
-) -> None:
-    """Clean noisy pages that are binary or nearly so."""
-    _restore_pages("denoise", pages, output, model, settings, maps, seed)
-
-
-def _restore_pages(
-    job: str, pages: list[Path], output: Path, model: str, settings: Settings, maps: Maps, seed: int
-) -> None:
-    with working():
-        from ..jobs import binary
-        from ..jobs.loader import load
-        from ..pages.batch import restore_files
-        from .parsing import parse_settings
-
-        chosen = parse_settings(settings or [], load(model, job))
-        run = functools.partial(getattr(binary, job), model=model, uncertainty=maps is not None, seed=seed, **chosen)
-        written, failed = restore_files(run, pages, output, maps)
-    what = written[0] if len(written) == 1 else f"{len(written)} files to {output}"
-    typer.echo(f"Wrote {what}" + f"; {failed} failed" * bool(failed))
-    raise typer.Exit(1 if failed else 0)
+    recipe = Recipe(str(context.command.name), model, seed=seed)
+    run_pages(recipe, settings, pages, output, maps, kind, report=report, scheduler=scheduler, max_pixels=max_pixels)
 
 
 @app.command()
@@ -135,6 +111,7 @@ def score(
     result: Annotated[Path, typer.Argument(metavar="RESULT")],
     truth: Annotated[Path, typer.Argument(metavar="TRUTH")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object; an infinite PSNR is null.")] = False,
+    max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
     """Compare a result with the truth: RMSE, RMSEB, PSNR and SSIM, and DIBCO's scores if both are binary."""
     with working():
@@ -143,7 +120,7 @@ def score(
 
         images = []
         for path in (result, truth):
-            pages = read(path)
+            pages = read(path, max_pixels=max_pixels)
             if len(pages) > 1:
                 raise ValueError(f"{path} has {len(pages)} pages, and score compares one page with one.")
             images.append(pages[0].pixels)

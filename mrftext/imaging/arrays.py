@@ -1,10 +1,12 @@
 """The one conversion from users' arrays to grey images."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _LUMA = (0.299, 0.587, 0.114)
-_WHITE_12_BIT = 4095
+_WHITES_IN_16_BITS = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 # Noise takes a few pixels of a [0, 1] image outside it, but not this far.
 _FLOAT_RANGE = (-2.0, 3.0)
 
@@ -16,9 +18,9 @@ def as_grey(array: ArrayLike) -> NDArray[np.float32]:
 
     Args:
         array: `(rows, columns)`, or `(rows, columns, channels)` with grey, grey and alpha, RGB or RGBA.
-            uint8 and uint16 span their type's range, and `True` is white. Floats are on [0, 1] and are not
+            uint8 spans its type's range, and `True` is white. Floats are on [0, 1] and are not
             clipped, so noise may take them a little outside. Other integers must be 0 or 1.
-            uint16 with no value above 4095 is 12-bit data, since as 16 bits it would be a black page.
+            uint16 has the fewest of 8, 10, 12, 14 and 16 bits that hold its values.
 
     Raises:
         ValueError: For any other shape or type, no pixels, NaN or infinity, or values on another scale.
@@ -38,6 +40,8 @@ def as_pixels(array: ArrayLike, *, colour: bool) -> NDArray[np.float32]:
         )
     if image.size == 0:
         raise ValueError(f"the image is empty: its shape is {np.shape(array)}")
+    if image.dtype.kind == "u" and image.shape[2] in (2, 4) and image[..., -1].min() == np.iinfo(image.dtype).max:
+        image = image[..., :-1]
     white = _white(image)
 
     def channel(index: int) -> NDArray[np.float32]:
@@ -57,13 +61,39 @@ def as_pixels(array: ArrayLike, *, colour: bool) -> NDArray[np.float32]:
     return grey
 
 
+def as_frames(arrays: Sequence[ArrayLike], *, colour: bool) -> list[NDArray[np.float32]]:
+    """As `as_pixels`, for views of one page."""
+    images = [as_pixels(array, colour=colour) for array in arrays]
+    return on_one_scale(images, [inferred_white(np.asarray(array)) for array in arrays])
+
+
+def on_one_scale(frames: Sequence[NDArray[np.float32]], whites: Sequence[int | None]) -> list[NDArray[np.float32]]:
+    """Give frames of like brightness one white: noise may take one of them past 4095 and leave the next below it."""
+    peaks = [float(frame.max()) * (white or 0) for frame, white in zip(frames, whites, strict=True)]
+    alike = [white if peak > max(peaks) / 2 else None for peak, white in zip(peaks, whites, strict=True)]
+    common = max(filter(None, alike), default=1)
+    return [frame * np.float32(white / common) if white else frame for frame, white in zip(frames, alike, strict=True)]
+
+
+def inferred_white(image: NDArray) -> int | None:
+    """The white of a uint16 image, in which scanners and cameras leave the top bits empty; `None` for other types."""
+    if image.dtype.kind != "u" or image.itemsize != 2:
+        return None
+    if image.shape[2:] in ((2,), (4,)) and image[..., -1].min() == 65535:  # An opaque alpha tells nothing.
+        image = image[..., :-1]
+    brightest = image.max()
+    white = next(white for white in _WHITES_IN_16_BITS if brightest <= white)
+    # 8 bits are stretched to 16 by a factor of 257, and such a page is as dark as it looks.
+    return white if white < 65535 and (image % 257).any() else 65535
+
+
 def _white(image: NDArray) -> int:
     """The value that stands for white, once the values are seen to suit their type."""
     kind = image.dtype.kind
     if kind == "b":
         return 1
     if kind == "u" and image.itemsize <= 2:
-        return 255 if image.itemsize == 1 else _WHITE_12_BIT if image.max() <= _WHITE_12_BIT else 65535
+        return inferred_white(image) or 255
     if not np.can_cast(image.dtype, np.float64, "same_kind"):
         raise ValueError(f"an image holds booleans, uint8, uint16 or floats, not {image.dtype}")
     low, high = float(image.min()), float(image.max())

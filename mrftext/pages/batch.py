@@ -1,52 +1,174 @@
 """Running a job on every page of many files."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
+from .document import Document, is_done
+from .engines import locally, on_dask
+from .page import MAX_PIXELS, Page
+from .paths import Task, check_outputs, is_folder, tasks
+from .read import count_pages, iter_pages
+from .recipe import Recipe, Restored, restore_page, sha256
+from .report import Line, Report
+from .write import remove_unfinished
 
-from ..jobs.restore import Restoration, log
-from .maps import write_maps
-from .page import Page
-from .paths import Task, tasks
-from .read import iter_pages
-from .write import check_writable, write
+REPORT = "report.jsonl"
+UNCONVERGED = "%s: inference did not converge, or its chains did not mix, in the model's number of steps."
 
-Job = Callable[[np.ndarray], Restoration]
+log = logging.getLogger("mrftext")
 
 
-def restore_files(job: Job, inputs: Sequence[Path], output: Path, maps: Path | None = None) -> tuple[list[Path], int]:
-    """Restore each file. Of several, one that fails is named and skipped. Returns what was written, and failures."""
-    todo, written = tasks(inputs, output, maps), []
-    for number, task in enumerate(todo, 1):
-        log.info("%s (%d of %d)", task.source, number, len(todo))
+@dataclass
+class Summary:
+    """A run's report if it keeps one, the outputs that it wrote or found done, and the inputs that failed."""
+
+    report: Path | None
+    written: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    failed: list[Path] = field(default_factory=list)
+
+
+def restore_files(
+    recipe: Recipe,
+    inputs: Sequence[Path],
+    output: Path,
+    maps: Path | None = None,
+    *,
+    suffix: str = ".png",
+    report: Path | None = None,
+    scheduler: str | None = None,
+    max_pixels: int = MAX_PIXELS,
+) -> Summary:
+    """Restore each page of each file on its own. Of several files, one that fails is named and skipped.
+
+    Args:
+        inputs: Files and folders.
+        output: A folder, or for one input file a file.
+        maps: Likewise, for the uncertainty. It is given exactly when the recipe asks for that.
+        suffix: The format of results in a folder. Several pages go into a TIFF if it cannot hold them.
+        report: By default `report.jsonl` in the output folder; an output file has none, and is always made anew.
+        scheduler: The address of a Dask scheduler, whose workers then restore the pages.
+    """
+    if recipe.uncertainty != (maps is not None):
+        raise ValueError("Give a place for the uncertainty exactly when the recipe asks for it.")
+    recipe, todo = recipe.absolute(), tasks(inputs, output, maps, suffix)
+    report = report or (output / REPORT if is_folder(output) else None)
+    outputs = [path for task in todo for path in task.places]
+    check_outputs(outputs, [*(task.source for task in todo), *recipe.files()], report)
+    with tempfile.TemporaryDirectory() as private:
+        run = _Run(recipe, todo, Report(report or Path(private, REPORT)), Summary(report), max_pixels)
+        with run.report.opened():
+            for task in todo:
+                run.check_owner(task)
+            if run.report.interrupted:
+                for folder in {path.parent for path in (run.report.path, *outputs)}:
+                    remove_unfinished(folder)
+            run.restore(scheduler)
+    return run.summary
+
+
+class _Run:
+    def __init__(self, recipe: Recipe, todo: list[Task], report: Report, summary: Summary, max_pixels: int) -> None:
+        self.recipe, self.todo, self.report, self.summary = recipe, todo, report, summary
+        self.max_pixels, self.digest = max_pixels, recipe.digest()
+        self.unfinished: set[Path] = set()
+
+    def check_owner(self, task: Task) -> None:
+        """Refuse to replace what an earlier run made of another file, such as a.tif's result with a.png's."""
+        for line in self.report.lines(self.report.relative(task.stem))[:1]:
+            other = line["status"] == "done" and line["input"] != os.path.abspath(task.source)
+            if not other or not os.path.isfile(task.source):
+                continue
+            output = Path(os.path.normpath(self.report.path.parent / line["output"]))
+            if output.exists() and sha256(task.source) != line["input_sha256"]:
+                raise ValueError(
+                    f"{output} is the result of {line['input']}, and that of {task.source} would replace it. "
+                    "Choose another output folder, or delete that result."
+                )
+
+    def restore(self, scheduler: str | None) -> None:
+        work = functools.partial(restore_page, self.recipe, self.digest, self.max_pixels)
+        engine = functools.partial(on_dask, scheduler) if scheduler else locally
+        with closing(engine(work, self._pages())) as results:
+            for (document, number), result in results:
+                self._receive(document, number, result)
+        for folder in set(self.report.scratch.glob("pages-*")) - self.unfinished:
+            shutil.rmtree(folder)
+
+    def _pages(self) -> Iterator[tuple[tuple[Document, int], Page]]:
+        """The pages that are still to do, each decoded when the engine has room for it."""
+        colour = self.recipe.job == "superres"
+        for index, task in enumerate(self.todo, 1):
+            document = None
+            try:
+                if (document := self._open(task)) is None:
+                    continue
+                skip = set(document.finished)
+                numbers = [number for number in range(1, document.pages + 1) if number not in skip]
+                pages = iter_pages(task.source, max_pixels=self.max_pixels, colour=colour, skip=skip)
+                for number, page in zip(numbers, pages, strict=True):
+                    if document.failed:
+                        break
+                    progress = (index - 1 + (number - 1) / document.pages, len(self.todo))
+                    name = _name(document, number)
+                    log.info("%s (file %d of %d)", name, index, len(self.todo), extra={"progress": progress})
+                    yield (document, number), page
+                if not numbers:
+                    self._finish(document)
+            except (ValueError, OSError, MemoryError) as error:
+                self._fail(task, document, error)
+
+    def _open(self, task: Task) -> Document | None:
+        """`None` if the task is done already."""
+        name = self.report.relative(task.stem)
+        stamp: Line = {"input_sha256": sha256(task.source), "recipe": self.digest}
+        if is_done(task, self.report, stamp, lines := self.report.lines(name)):
+            self.report.record(name, [line | {"input": os.path.abspath(task.source)} for line in lines])
+            self.summary.kept.append(task.output(len(lines)))
+            return None
+        return Document(task, self.report, stamp, count_pages(task.source, max_pixels=self.max_pixels))
+
+    def _receive(self, document: Document, number: int, result: Restored | Exception) -> None:
+        if isinstance(result, Exception):
+            self._fail(document.task, document, result, f"page {number}: " * (document.pages > 1))
+            return
+        if not result.facts["converged"]:
+            log.warning(UNCONVERGED, _name(document, number))
         try:
-            written.append(_restore_file(job, task))
-        except (ValueError, OSError, RuntimeError) as error:
-            if len(todo) == 1:
-                raise
-            log.error("Skipped %s: %s", task.source, error)
-    return written, len(todo) - len(written)
+            document.add(number, result)
+            if len(document.finished) == document.pages and not document.failed:
+                self._finish(document)
+        except Exception as error:  # Encoders fail in many ways, as when a TIFF passes 4 GiB.
+            self._fail(document.task, document, error)
+
+    def _finish(self, document: Document) -> None:
+        lines = document.write(ink=self.recipe.job != "superres")
+        self.report.record(self.report.relative(document.task.stem), lines)
+        document.discard()
+        self.summary.written.append(document.output)
+
+    def _fail(self, task: Task, document: Document | None, error: Exception, where: str = "") -> None:
+        if document:
+            if document.failed:
+                return
+            document.failed = True
+            self.unfinished.add(document.folder)
+        plain = isinstance(error, ValueError | OSError | RuntimeError)
+        message = where + (str(error) if plain else f"{type(error).__name__}: {error}")
+        line = {"input": os.path.abspath(task.source), "status": "failed", "error": message}
+        self.report.record(self.report.relative(task.stem), [line])
+        if len(self.todo) == 1:
+            raise error
+        self.summary.failed.append(task.source)
+        log.error("Skipped %s: %s", task.source, message)
 
 
-def _restore_file(job: Job, task: Task) -> Path:
-    pages = iter_pages(task.source)
-    first = list(itertools.islice(pages, 2))
-    output = task.outputs[-1 if len(first) > 1 else 0]
-    maps: list[Page] = []
-    for path in filter(None, (output, task.maps)):
-        check_writable(path, pages=len(first))
-
-    def results() -> Iterator[Page]:
-        for page in itertools.chain(first, pages):
-            result = job(page.pixels)
-            result.warn_if_short(task.source)
-            if result.uncertainty is not None:
-                maps.append(Page(result.uncertainty, page.dpi))
-            yield Page(result.image > 0.5, page.dpi)
-
-    write(output, results())
-    if task.maps:
-        write_maps(task.maps, maps, ink=True)
-    return output
+def _name(document: Document, number: int) -> str:
+    return f"{document.task.source}" + f", page {number} of {document.pages}" * (document.pages > 1)

@@ -1,5 +1,6 @@
 """Decoding PDF files: each page is drawn by PDFium with one pixel for each pixel of its scan."""
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from pypdfium2 import raw
 
 from ..imaging.arrays import as_pixels
-from .page import Page, check_size
+from .page import Decode, Page, check_size
 
 _POINTS_PER_INCH = 72
 _DPI_WITHOUT_SCAN = 300
@@ -19,13 +20,13 @@ _INSET = 0.02
 _TAIL_BYTES = 2**20
 
 
-def pdf_pages(file: BinaryIO, max_pixels: int, colour: bool) -> Iterator[Page]:
+def pdf_pages(file: BinaryIO, max_pixels: int, colour: bool) -> Iterator[Decode]:
     """The pages of a PDF file as a viewer shows them: rotated, cropped and with their layers merged."""
     _check_complete(file)
     with closing(pdfium.PdfDocument(file)) as document:
         for index in range(len(document)):
             with closing(document[index]) as page:
-                yield _draw(page, max_pixels, colour)
+                yield _lay_out(page, max_pixels, colour)
 
 
 def _check_complete(file: BinaryIO) -> None:
@@ -36,7 +37,7 @@ def _check_complete(file: BinaryIO) -> None:
         raise ValueError("the file is truncated")
 
 
-def _draw(page: pdfium.PdfPage, max_pixels: int, colour: bool) -> Page:
+def _lay_out(page: pdfium.PdfPage, max_pixels: int, colour: bool) -> Decode:
     origin, corner = np.reshape(page.get_bbox(), (2, 2))
     scans = _scans(page, float(np.prod(corner - origin)))
     density = np.full(2, _DPI_WITHOUT_SCAN / _POINTS_PER_INCH)
@@ -49,14 +50,16 @@ def _draw(page: pdfium.PdfPage, max_pixels: int, colour: bool) -> Page:
     for scan in scans:
         check_size(scan.get_px_size(), max_pixels)
         _align(scan, origin, size / (corner - origin))
+    across, down = (round(float(value) * _POINTS_PER_INCH, 2) for value in density[upright])
+    return functools.partial(_draw, page, columns, rows, (across, down), colour)
 
+
+def _draw(page: pdfium.PdfPage, columns: int, rows: int, dpi: tuple[float, float], colour: bool) -> Page:
     # `page.render` has one scale for both axes and rounds the size up, which would resample the scan.
     with closing(pdfium.PdfBitmap.new_native(columns, rows, raw.FPDFBitmap_BGR)) as bitmap:
         bitmap.fill_rect((255, 255, 255, 255), 0, 0, columns, rows)
         raw.FPDF_RenderPageBitmap(bitmap, page, 0, 0, columns, rows, 0, raw.FPDF_ANNOT)
-        pixels = as_pixels(bitmap.to_numpy()[..., ::-1], colour=colour)
-    across, down = (round(float(value) * _POINTS_PER_INCH, 2) for value in density[upright])
-    return Page(pixels, (across, down))
+        return Page(as_pixels(bitmap.to_numpy()[..., ::-1], colour=colour), dpi)
 
 
 def _scans(page: pdfium.PdfPage, page_area: float) -> list[pdfium.PdfImage]:

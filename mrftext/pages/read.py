@@ -1,20 +1,19 @@
 """The one reader of users' files."""
 
+import itertools
 import os
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Container, Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import BinaryIO
 
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
-from .page import Page
+from .page import MAX_PIXELS, Decode, Page
 from .pdf import pdf_pages
 from .rasters import picture_pages, tiff_pages
 
-__all__ = ["MAX_PIXELS", "Page", "iter_pages", "read"]
-
-MAX_PIXELS = 300_000_000
+__all__ = ["MAX_PIXELS", "Page", "count_pages", "iter_pages", "read"]
 
 # Pillow's pixel limit is a global, and PDFium is not thread-safe.
 _LOCK = threading.Lock()
@@ -35,22 +34,38 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, colour: 
     return list(iter_pages(path, max_pixels=max_pixels, colour=colour))
 
 
-def iter_pages(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, colour: bool = False) -> Iterator[Page]:
-    """As `read`, but a page is decoded only when it is reached, so a long document takes little memory."""
-    with open(path, "rb") as file, closing(_decode(file, max_pixels, colour)) as pages:
-        number = 1
-        while True:
-            with _decoding(os.fspath(path) + (f", page {number}" if number > 1 else "")):
-                page = next(pages, None)
-                if page is None and number == 1:
-                    raise ValueError("it holds no pages")
-            if page is None:
-                return
+def iter_pages(
+    path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, colour: bool = False, skip: Container[int] = ()
+) -> Iterator[Page]:
+    """As `read`, but a page is decoded only when it is reached, so a long document takes little memory.
+
+    The pages in `skip`, numbered from 1, are left out without being decoded.
+    """
+    for number, decode in _headers(path, max_pixels, colour):
+        if number not in skip:
+            with _decoding(path, number):
+                page = decode()
             yield page
-            number += 1
 
 
-def _decode(file: BinaryIO, max_pixels: int, colour: bool) -> Generator[Page]:
+def count_pages(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> int:
+    """The number of pages. It raises whatever errors of `read` the headers show."""
+    return sum(1 for _ in _headers(path, max_pixels, colour=False))
+
+
+def _headers(path: str | os.PathLike[str], max_pixels: int, colour: bool) -> Iterator[tuple[int, Decode]]:
+    with open(path, "rb") as file, closing(_open(file, max_pixels, colour)) as pages:
+        for number in itertools.count(1):
+            with _decoding(path, number):
+                decode = next(pages, None)
+                if decode is None and number == 1:
+                    raise ValueError("it holds no pages")
+            if decode is None:
+                return
+            yield number, decode
+
+
+def _open(file: BinaryIO, max_pixels: int, colour: bool) -> Generator[Decode]:
     start = file.read(1024)
     file.seek(0)
     if not start:
@@ -64,8 +79,9 @@ def _decode(file: BinaryIO, max_pixels: int, colour: bool) -> Generator[Page]:
 
 
 @contextmanager
-def _decoding(name: str) -> Iterator[None]:
+def _decoding(path: str | os.PathLike[str], number: int) -> Iterator[None]:
     """Lift Pillow's pixel limit, for which `max_pixels` stands in, and name the file in every error."""
+    name = os.fspath(path) + (f", page {number}" if number > 1 else "")
     with _LOCK:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:

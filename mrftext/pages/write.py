@@ -29,7 +29,7 @@ FORMATS = {
     ".pnm": "PPM",
     ".pdf": "PDF",
 }
-_MULTI_PAGE = ("TIFF", "PDF")
+MULTI_PAGE = ("TIFF", "PDF")
 _OPTIONS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"lossless": True}}
 
 
@@ -46,7 +46,7 @@ def write(path: str | os.PathLike[str], pages: Page | Iterable[Page], *, float32
     """
     path = Path(path)
     kind = _format(path, float32=float32)
-    with _atomic(path) as file:
+    with atomic(path) as file:
         count = 0
         for count, page in enumerate([pages] if isinstance(pages, Page) else pages, 1):
             _format(path, pages=count)
@@ -64,8 +64,13 @@ def check_writable(path: str | os.PathLike[str], *, pages: int = 1, float32: boo
     """
     path = Path(path)
     _format(path, pages=pages, float32=float32)
+    check_place(path)
+
+
+def check_place(path: Path) -> None:
+    """Raise OSError unless a file can be made at `path`."""
     with _writing(path):
-        if path.is_dir():
+        if os.path.isdir(path):
             raise IsADirectoryError("it is a folder")
         folder = next(folder for folder in path.absolute().parents if folder.exists())
         tempfile.TemporaryFile(dir=folder).close()
@@ -77,7 +82,7 @@ def _format(path: Path, *, pages: int = 1, float32: bool = False) -> str:
         raise ValueError(f"cannot write {path}: its suffix must be one of {', '.join(FORMATS)}")
     if float32 and kind != "TIFF":
         raise ValueError(f"cannot write {path}: only .tif holds float32")
-    if pages > 1 and kind not in _MULTI_PAGE:
+    if pages > 1 and kind not in MULTI_PAGE:
         raise ValueError(f"cannot write {path}: only .tif and .pdf hold several pages")
     return kind
 
@@ -109,7 +114,7 @@ def _append(file: IO[bytes], image: Image.Image, kind: str, options: dict[str, A
 
 
 @contextmanager
-def _atomic(path: Path) -> Iterator[IO[bytes]]:
+def atomic(path: Path) -> Iterator[IO[bytes]]:
     """A hidden file beside `path` that takes its place only if the block succeeds."""
     partial = path.with_name(f".{uuid.uuid4().hex}.part")
     with _writing(path):
@@ -125,6 +130,12 @@ def _atomic(path: Path) -> Iterator[IO[bytes]]:
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Delete the hidden files that `atomic` leaves in a folder when its process is killed."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}.part"):
+        partial.unlink()
 
 
 @contextmanager

@@ -47,6 +47,8 @@ from .imaging.matching import flatten as flatten
 from .imaging.matching import match_levels as match_levels
 from .imaging.metrics import score as score
 from .imaging.mixture import two_modes as two_modes
+from .imaging.network import new_unet as new_unet
+from .imaging.network import unet as unet
 from .imaging.patch_index import PatchIndex as PatchIndex
 from .imaging.patch_index import patch_index as patch_index
 from .imaging.patches import nearest_patch as nearest_patch
@@ -55,6 +57,7 @@ from .imaging.pictures import side_by_side as side_by_side
 from .imaging.pictures import uncertainty_picture as uncertainty_picture
 from .imaging.text import render_text as render_text
 from .imaging.text import text_size as text_size
+from .inference.devices import batch as batch
 from .inference.draws import Draws as Draws
 from .inference.estimate import ConvergenceWarning as ConvergenceWarning
 from .inference.estimate import Estimate as Estimate
@@ -62,6 +65,11 @@ from .inference.estimate import SolveError as SolveError
 from .inference.estimate import Status as Status
 from .jobs.binary import binarize as binarize
 from .jobs.binary import denoise as denoise
+from .jobs.fitting import fine_tune as fine_tune
 from .jobs.restore import Restoration as Restoration
 from .jobs.superresolution import superres as superres
 from .learning.camera import estimate_camera as estimate_camera
+from .learning.fit import Fit as Fit
+from .learning.fit import fit as fit
+from .learning.weights import load_weights as load_weights
+from .learning.weights import save_weights as save_weights

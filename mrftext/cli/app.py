@@ -10,6 +10,7 @@ import platformdirs
 import typer
 
 from ..pages.page import MAX_PIXELS
+from .fit import fit
 from .messages import say, working
 from .options import Kind, Maps, MaxPixels, ModelName, Output, Pages, ReportFile, Scheduler, Seed, Settings
 
@@ -104,6 +105,9 @@ def ink(
 
     recipe = Recipe(str(context.command.name), model, seed=seed)
     run_pages(recipe, settings, pages, output, maps, kind, report=report, scheduler=scheduler, max_pixels=max_pixels)
+
+
+app.command()(fit)
 
 
 @app.command()

@@ -47,12 +47,12 @@ class _Stages(logging.Handler):
 
 
 @contextmanager
-def working() -> Iterator[None]:
+def working(*, shown: bool = True) -> Iterator[None]:
     """Show progress and warnings, and end with one line and status 1 on an error that a user can mend."""
     columns = (SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     log = logging.getLogger("mrftext")
     log.setLevel(logging.DEBUG)
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    progress = Progress(*columns, console=console, transient=True, disable=not (shown and console.is_terminal))
     log.addHandler(handler := _Stages(progress))
     try:
         with progress, warnings.catch_warnings():

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import skimage.feature
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from .levels import Grey, is_negative
-from .tiles import Window
+from .tiles import SIDES
 
 Mask = NDArray[np.bool_]
 
@@ -23,6 +24,14 @@ class Edges(NamedTuple):
 
     mask: Mask
     strength: float
+
+
+class Relief(NamedTuple):
+    """How far each pixel lies below its paper, as a share of it; how far the ink does; and whether it is light."""
+
+    depth: Grey
+    contrast: float
+    negative: bool
 
 
 def bit_plane(page: ArrayLike, plane: int = 8) -> Mask:
@@ -48,12 +57,47 @@ def even_paper(page: Grey, window: int = 0) -> tuple[Grey, int]:
     soft = ndimage.uniform_filter(page, 3)
     window = window or max(15, round(4 * _stroke_width(_divide(page, ndimage.grey_closing(soft, 61))))) | 1
     paper = ndimage.grey_closing(soft, window)
-    # Bold type is wider than the window, as is a dark surround; only the surround reaches the border.
-    wide = ndimage.grey_closing(paper, 6 * window + 1)
-    blots, _ = ndimage.label(paper < 0.45 * wide)
-    inner = (blots > 0) & ~np.isin(blots, np.concatenate([blots[0], blots[-1], blots[:, 0], blots[:, -1]]))
+    wide, inner = _blots(paper, 6 * window + 1)
     # The erosion takes back the pixel by which the softening spread the paper into a dark surround.
     return _divide(page, np.where(inner, wide, ndimage.grey_erosion(paper, 3))), window
+
+
+def _blots(paper: Grey, window: int) -> tuple[Grey, Mask]:
+    """The paper over a wider window, and where `paper` is really bold type. A dark surround reaches the border."""
+    wide = ndimage.grey_closing(paper, window)
+    blots, _ = ndimage.label(paper < 0.45 * wide)
+    return wide, (blots > 0) & ~np.isin(blots, np.concatenate([blots[0], blots[-1], blots[:, 0], blots[:, -1]]))
+
+
+def relief(page: Grey, negative: bool | None = None) -> Relief:
+    """The marks of a page against its paper, which is found at a quarter of the resolution."""
+    negative = is_negative(page) if negative is None else negative
+    half = Image.fromarray(np.asarray(1 - page if negative else page, np.float32)).reduce(2)
+    closed = ndimage.grey_closing(np.pad(np.asarray(half.reduce(2)), 8, mode="edge"), 15, mode="nearest")[8:-8, 8:-8]
+    wide, inner = _blots(closed, 121)
+    paper = Image.fromarray(np.where(inner, wide, closed))
+
+    def below(image: Grey, step: int) -> Grey:
+        box = (0, 0, image.shape[1] / step, image.shape[0] / step)
+        level = np.array(paper.resize(image.shape[::-1], Image.Resampling.BILINEAR, box))
+        depth = level - image
+        return np.divide(depth, np.maximum(level, 0.3, out=level), out=depth)
+
+    contrast = float(np.quantile(below(np.asarray(half), 2)[::2, ::2], 0.995))
+    return Relief(below(1 - page if negative else page, 4), min(max(contrast, 0.1), 1), negative)
+
+
+def two_levels(page: Grey) -> tuple[float, float]:
+    """The dark and the light level of a page that is binary or nearly so. With one level only, black and white."""
+    counts = np.histogram(page, 256, (-0.5 / 255, 1 + 0.5 / 255))[0]
+    if np.count_nonzero(counts) < 2:
+        return 0.0, 1.0
+    split = int(threshold_otsu(hist=counts)) + 1
+    parts = np.arange(256)[:split], np.arange(256)[split:]
+    dark, light = (float(np.quantile(part, 0.5, weights=counts[part], method="inverted_cdf")) for part in parts)
+    spread = np.sqrt(counts @ (np.arange(256) - np.where(np.arange(256) < split, dark, light)) ** 2 / counts.sum())
+    # The two halves of one Gaussian lie 2.2 of their spreads apart.
+    return (dark / 255, light / 255) if light - dark > max(4 * spread, 25) else (0.0, 1.0)
 
 
 def _divide(page: Grey, paper: Grey) -> Grey:
@@ -120,12 +164,14 @@ def bright_outliers(page: Grey, sigma: float = 20.0) -> Mask:
     return (excess > 1e-3) & (excess**2 > 4 * blur(excess**2))
 
 
-def busiest(mask: Mask, side: int) -> Window:
-    """The square, of at most `side`, that holds the most of `mask`."""
+def busiest(mask: Mask, side: int) -> tuple[NDArray[np.intp], ...]:
+    """The index of the square, of at most `side`, that holds the most of `mask`. A smaller page is mirrored."""
     density = ndimage.uniform_filter(mask[::4, ::4].astype(np.float32), side // 4, mode="constant")
     centre = np.unravel_index(density.argmax(), density.shape)
     top, left = (max(min(4 * int(at) - side // 2, size - side), 0) for at, size in zip(centre, mask.shape, strict=True))
-    return slice(top, top + side), slice(left, left + side)
+    rows, columns = (np.arange(at, min(at + side, size)) for at, size in zip((top, left), mask.shape, strict=True))
+    side = min([side, *(n for n in SIDES if n >= max(mask.shape))])  # few sides, so few compilations
+    return np.ix_(*(np.pad(each, (0, side - len(each)), "symmetric") for each in (rows, columns)))
 
 
 def most_stable(masks: ArrayLike) -> float:

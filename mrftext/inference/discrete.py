@@ -54,6 +54,11 @@ class SpinProblem(DiscreteProblem):
         """The couplings as grids, 0 where the neighbour is beyond the border."""
         return {step: J * shifted(jnp.ones_like(self.h), step) for step, J in self.couplings.items()}
 
+    def felt(self, spins: jax.Array) -> jax.Array:
+        """The field on each site, from outside and from its neighbours in `spins`."""
+        pulls = (J * shifted(spins, k) + shifted(J * spins, (-k[0], -k[1])) for k, J in self.planes().items())
+        return sum(pulls, self.h)
+
     def sound(self) -> jax.Array:
         """Whether the energy is a number. An infinite field only pins its site."""
         checks = [~jnp.isnan(self.h).any(), *(jnp.isfinite(J).all() for J in self.couplings.values())]

@@ -1,0 +1,39 @@
+"""An Ising model of the ink, whose field and couplings a small network reads off the page.
+
+    E(s) = -sum h s - sum J s s',   J >= 0
+
+The couplings attract, so the result is the global minimum. `docs/learned.md` has the data and the limits.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import mrftext as mrf
+
+JOB = "binarize"
+MARGIN = 64
+
+
+def prepare(page: np.ndarray, *, weights: str = "") -> dict[str, Any]:
+    network = mrf.load_weights(weights or Path(__file__).with_suffix(".npz"))
+    return {"network": network, **mrf.documents.relief(page)._asdict()}
+
+
+@jax.jit
+def terms(page: Array, depth: Array, contrast: float, negative: bool, network: Any) -> tuple[Array, Array]:
+    grids = [jnp.clip(depth / contrast, -1, 2) * 2, 2 * jnp.where(negative, 1 - page, page) - 0.7]
+    out = mrf.unet(network["unet"], grids, [jnp.log(contrast / 0.4)])
+    return 3 * out[0] - 1, 0.5 * jax.nn.sigmoid(out[1:])
+
+
+def energy(
+    page: Array, *, network: Any, depth: Array, contrast: float, negative: bool, bias: float = 0.0
+) -> mrf.Energy:
+    """A positive `bias` gives more ink."""
+    s, (h, (right, down)) = mrf.Spin("s", page.shape), terms(page, depth, contrast, negative, network)
+    return mrf.ising_field(s, h + bias) + mrf.edge_coupling(s, mrf.per_clique(right, down))

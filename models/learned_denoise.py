@@ -1,0 +1,41 @@
+"""An Ising denoiser: the likelihood of flipped pixels, and a field and couplings from a small network.
+
+    E(s) = -sum (eta y + h) s - sum J s s',   J >= 0,   eta = log((1 - rate) / rate) / 2
+
+`y` is the page, and the rate of flips is measured on it. `docs/learned.md` has the data and the limits.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import mrftext as mrf
+
+JOB = "denoise"
+MARGIN = 32
+
+
+def prepare(page: np.ndarray, *, weights: str = "", rate: float = -1.0) -> dict[str, Any]:
+    network = mrf.load_weights(weights or Path(__file__).with_suffix(".npz"))
+    dark, light = mrf.documents.two_levels(page)
+    black = page < (dark + light) / 2
+    rate = rate if rate >= 0 else mrf.documents.flip_rate(black)
+    return {"network": network, "dark": dark, "light": light, "rate": rate, "negative": black.mean() > 0.6}
+
+
+@jax.jit
+def terms(y: Array, rate: float, negative: bool, network: Any) -> tuple[Array, Array]:
+    rate, sign = jnp.clip(rate, 1e-4, 0.45), jnp.where(negative, -1, 1)
+    eta = jnp.log((1 - rate) / rate) / 2
+    out = mrf.unet(network["unet"], [sign * y + 0.5], [eta - 2, 10 * rate - 1])
+    return eta * y + sign * 3 * out[0], 0.5 * jax.nn.sigmoid(out[1:])
+
+
+def energy(page: Array, *, network: Any, dark: float, light: float, rate: float, negative: bool) -> mrf.Energy:
+    y = jnp.clip((dark + light - 2 * page) / (light - dark), -1, 1)
+    s, (h, (right, down)) = mrf.Spin("s", page.shape), terms(y, rate, negative, network)
+    return mrf.ising_field(s, h) + mrf.edge_coupling(s, mrf.per_clique(right, down))

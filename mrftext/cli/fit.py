@@ -1,0 +1,59 @@
+"""The command that fine-tunes a learned model."""
+
+import enum
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..pages.page import MAX_PIXELS
+from .messages import say, working
+from .options import MaxPixels, ModelName, Seed, Settings
+
+
+class Job(enum.StrEnum):
+    superres = "superres"
+    binarize = "binarize"
+    denoise = "denoise"
+
+
+def fit(
+    job: Annotated[Job, typer.Argument(metavar="JOB", help="superres, binarize or denoise.")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Holds images/ and truth/, paired by name.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.npz", help="Where to write the weights.")],
+    steps: Annotated[int, typer.Option(min=1, metavar="N", help="How many updates.")] = 300,
+    rate: Annotated[float, typer.Option(metavar="R", help="The size of an update.")] = 3e-4,
+    model: ModelName = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    max_pixels: MaxPixels = MAX_PIXELS,
+) -> None:
+    """Fine-tune a job's default model on your own pairs. Run it again to resume."""
+    with working():
+        if output.suffix != ".npz":
+            raise ValueError(f"The file of weights must end in .npz; got {output}.")
+        from ..jobs.fitting import fine_tune
+        from ..jobs.loader import load
+        from ..learning.weights import save_weights
+        from ..pages.pairs import read_pairs
+        from ..pages.write import check_place
+        from .parsing import parse_settings
+
+        loaded = load(model or f"learned_{job}", job)
+        chosen = parse_settings(settings or [], loaded)
+        if output.exists():
+            raise ValueError(f"{output} exists, and would be lost. Delete it, or choose another name.")
+        check_place(output)
+        pairs = read_pairs(folder, bursts=job == Job.superres, max_pixels=max_pixels)
+        output.parent.mkdir(parents=True, exist_ok=True)
+    with working(shown=False):
+        checkpoint = output.with_suffix(".checkpoint.npz")
+        found = fine_tune(loaded.module, pairs, steps=steps, rate=rate, checkpoint=checkpoint, seed=seed, **chosen)
+        save_weights(output, found.parameters)
+        checkpoint.unlink()
+    tenth = max(steps // 10, 1)
+    say(
+        f"The loss on {len(pairs)} pairs went from {found.losses[:tenth].mean():.4g} to {found.losses[-tenth:].mean():.4g}."
+    )
+    say(f"Wrote {output}. Use it with: --set {shlex.quote(f'weights={output}')}")

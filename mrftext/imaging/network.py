@@ -1,0 +1,110 @@
+"""A small U-Net for the fields and couplings of an energy.
+
+Its weights are a plain nested dict, whose shapes say what the architecture is: any weights file is a whole network.
+It works at half resolution and below, with channels last, which is what XLA convolves quickest on a CPU.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Weights = dict[str, Any]
+
+_EMBEDDING = 16
+
+
+def new_unet(
+    planes: int, conditions: int, outputs: int, levels: Sequence[tuple[int, int, int]], seed: int = 0
+) -> Weights:
+    """Random weights for `unet`, whose output starts near 0.
+
+    Args:
+        planes, conditions, outputs: how many of each.
+        levels: for half resolution, a quarter and so on: the channels, and the number of residual blocks on the way
+            down and on the way up.
+    """
+    random = np.random.default_rng(seed)
+
+    def matrix(rows: int, columns: int, gain: float = 1.0) -> np.ndarray:
+        return np.float32(gain / rows**0.5) * random.standard_normal((rows, columns), np.float32)
+
+    def block(width: int) -> Weights:
+        first, second = matrix(9 * width, width, 2**0.5), matrix(9 * width, width, 0.3)
+        return {"first": first, "second": second, "film": matrix(_EMBEDDING + 1, 2 * width, 0.1)}
+
+    def level(width: int, down: int, up: int, *deeper: tuple[int, int, int]) -> Weights:
+        weights = {way: {str(n): block(width) for n in range(count)} for way, count in [("down", down), ("up", up)]}
+        if deeper:
+            below = deeper[0][0]
+            weights["below"] = level(*deeper[0], *deeper[1:])
+            weights["link"] = {"in": matrix(4 * width, below), "out": matrix(below, 4 * width, 0.5)}
+        return {name: part for name, part in weights.items() if part}
+
+    width = levels[0][0]
+    return {
+        "embedding": matrix(conditions + 1, _EMBEDDING),
+        "stem": matrix(36 * planes, width),
+        "body": level(*levels[0], *levels[1:]),
+        "head": matrix(9 * width, 4 * outputs, 0.03),
+        "bias": np.zeros(outputs, np.float32),
+    }
+
+
+@jax.jit
+def unet(weights: Weights, planes: Sequence[Any], conditions: Sequence[Any]) -> jax.Array:
+    """`(outputs, rows, columns)` from grids of any one shape, and numbers that describe the whole image.
+
+    Moving the grids by a multiple of `2 ** levels` pixels moves the result likewise.
+
+    Example:
+        >>> import mrftext as mrf, numpy as np
+        >>> weights = mrf.new_unet(planes=1, conditions=1, outputs=3, levels=[(8, 1, 1), (16, 1, 0)])
+        >>> mrf.unet(weights, [np.ones((5, 9))], [0.02]).shape
+        (3, 5, 9)
+    """
+    dtype = weights["stem"].dtype
+    x = jnp.stack(planes, axis=-1).astype(dtype)
+    rows, columns, stride = *x.shape[:2], _stride(weights["body"])
+    x = jnp.pad(x, [(0, -rows % stride), (0, -columns % stride), (0, 0)], mode="edge")
+    with jax.default_matmul_precision("highest"):
+        code = jnp.append(jnp.tanh(jnp.array([*conditions, 1], dtype) @ weights["embedding"]), 1)
+        x = _level(weights["body"], _convolve(_fold(x), weights["stem"]), code)
+        x = _unfold(_convolve(x, weights["head"])) + weights["bias"]
+    return jnp.moveaxis(x[:rows, :columns], -1, 0)
+
+
+def _stride(level: Weights) -> int:
+    return 2 * _stride(level["below"]) if "below" in level else 2
+
+
+def _level(weights: Weights, x: jax.Array, code: jax.Array) -> jax.Array:
+    x = _blocks(weights.get("down", {}), x, code)
+    if "below" in weights:
+        x += _unfold(_level(weights["below"], _fold(x) @ weights["link"]["in"], code) @ weights["link"]["out"])
+    return _blocks(weights.get("up", {}), x, code)
+
+
+def _blocks(blocks: Weights, x: jax.Array, code: jax.Array) -> jax.Array:
+    for _, block in sorted(blocks.items()):
+        gain, bias = jnp.split(code @ block["film"], 2)
+        x += _convolve(jax.nn.relu(_convolve(x, block["first"] * (1 + gain)) + bias), block["second"])
+    return x
+
+
+def _convolve(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    kernel = matrix.reshape(3, 3, x.shape[-1], -1)
+    return jax.lax.conv_general_dilated(x[None], kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))[0]
+
+
+def _fold(x: jax.Array) -> jax.Array:
+    """Each 2×2 block becomes one pixel with four times the channels."""
+    rows, columns = x.shape[0] // 2, x.shape[1] // 2
+    return x.reshape(rows, 2, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
+
+
+def _unfold(x: jax.Array) -> jax.Array:
+    rows, columns = x.shape[:2]
+    return x.reshape(rows, columns, 2, -1).swapaxes(1, 2).reshape(2 * rows, 2 * columns, -1)

@@ -1,0 +1,127 @@
+"""Fine-tuning a learned model on a user's own pairs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from ..imaging.arrays import as_grey
+from ..imaging.tiles import Tile
+from ..learning.camera import estimate_camera
+from ..learning.fit import Fit
+from ..learning.objectives import automatic
+from ..learning.training import Checkpoint, train
+from .loader import Model, ModelSource, load
+from .parts import part
+from .restore import prepare
+from .superresolution import as_frames
+
+SIDE, BATCH = 96, 8
+"""Each step learns from this many windows of this side."""
+
+
+class _Pair(NamedTuple):
+    inputs: tuple[Any, ...]
+    keywords: dict[str, Any]
+    truth: np.ndarray
+
+
+def fine_tune(
+    model: ModelSource,
+    pairs: Iterable[tuple[Any, Any]] | Mapping[str, tuple[Any, Any]],
+    *,
+    steps: int = 300,
+    rate: float = 3e-4,
+    checkpoint: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    **settings: Any,
+) -> Fit:
+    """Go on training a model's `network` on `(data, truth)` pairs. Its `parameters` are for `mrf.save_weights`.
+
+    Args:
+        model: a model whose `prepare` returns a `network`, such as `"learned_binarize"`.
+        pairs: a dict gives them names for errors. `data` is what the job takes, and `truth` what it should return:
+            black ink on white, or the sharp image on the first frame's grid, whose size gives the zoom.
+        steps, rate: how many updates, and their size.
+        checkpoint, seed, progress: as for `mrf.fit`.
+        settings: the model's, such as `weights` to start from; for `superres`, also `psf`, `noise` and `shifts`.
+    """
+    chosen = load(model)
+    named = pairs.items() if isinstance(pairs, Mapping) else ((f"pair {n + 1}", p) for n, p in enumerate(pairs))
+    ready = [_prepared(chosen, name, *pair, settings) for name, pair in named]
+    if not ready or not rate > 0:
+        raise ValueError("Fine-tuning needs at least one pair, and a rate above 0.")
+    networks = [pair.keywords.pop("network") for pair in ready]
+    shares = np.sqrt([pair.truth.size for pair in ready])
+    # Only arrays and floats vary between pairs under `jit`; the other keywords may decide the energy's form.
+    fixed = {name: v for name, v in ready[0].keywords.items() if _fixed(name, ready)}
+
+    def example(n: int) -> _Pair:
+        random = np.random.default_rng([seed, n])
+        pair = ready[random.choice(len(ready), p=shares / shares.sum())]
+        # Most of a page is blank, so the busier of two windows is taken.
+        tile = max((_window(chosen, pair, random) for _ in range(2)), key=lambda tile: tile.cut(pair.truth).std())
+        inputs, keywords = part(chosen, pair.inputs, pair.keywords, tile)
+        return _Pair(inputs, {name: v for name, v in keywords.items() if name not in fixed}, tile.cut(pair.truth))
+
+    def loss(network: Any, pair: _Pair, key: jax.Array) -> jax.Array:
+        keywords = {**fixed, **pair.keywords, "network": network}
+        if chosen.has("loss"):
+            return chosen.call("loss", (pair.truth, *pair.inputs), keywords)
+        field = "x" if chosen.job == "superres" else "s"
+        return automatic(chosen.call("energy", pair.inputs, keywords), {field: pair.truth}, key)
+
+    saved = None if checkpoint is None else Checkpoint.of(checkpoint, networks[0], ready, rate, seed)
+    options: dict[str, Any] = {"steps": steps, "batch": BATCH, "seed": seed, "checkpoint": saved, "progress": progress}
+    return Fit(*train(loss, networks[0], example, optimizer=network_optimizer(rate), **options))
+
+
+def network_optimizer(rate: float, decay: float = 0.0) -> optax.GradientTransformation:
+    """Muon for the matrices, and Adam for the rest."""
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.contrib.muon(rate, weight_decay=decay, consistent_rms=0.2))
+
+
+def _fixed(name: str, pairs: list[_Pair]) -> bool:
+    values = [pair.keywords[name] for pair in pairs]
+    return isinstance(values[0], int | str | None) and len(set(values)) == 1
+
+
+def _prepared(model: Model, name: str, data: Any, truth: Any, settings: dict[str, Any]) -> _Pair:
+    truth, inputs = as_grey(truth), tuple[Any, ...]()
+    if model.job == "superres":
+        lens = {key: settings[key] for key in settings.keys() & {"psf", "noise", "shifts", "angles"}}
+        settings = {key: value for key, value in settings.items() if key not in lens}
+        frames = np.stack([as_grey(frame) for frame in as_frames(data, lens.get("shifts"))])
+        shape, zoom = frames.shape[1:], max(len(truth) // frames.shape[1], 1)
+    else:
+        inputs = (as_grey(data),)
+        shape, zoom, truth = inputs[0].shape, 1, np.where(truth < 0.5, np.int8(1), np.int8(-1))
+        if truth.mean() > 0.2:
+            raise ValueError(f"The truth of {name} is mostly black. It must have black ink on white: invert it.")
+    if truth.shape != (zoom * shape[0], zoom * shape[1]):
+        raise ValueError(
+            f"The truth of {name} is {truth.shape[1]} × {truth.shape[0]} pixels, but its input is {shape[1]} × "
+            f"{shape[0]}. It must have the size of the result."
+        )
+    if model.job == "superres":
+        camera, frames, _ = estimate_camera(frames, zoom, **lens)
+        inputs = frames, camera
+    keywords = prepare(model, inputs, settings)
+    if "network" not in keywords or model.margin is None:
+        raise ValueError(
+            f"Model {model.name} cannot be fine-tuned: it needs a MARGIN, and a `network` from `prepare`. "
+            "For other parameters, use mrf.fit."
+        )
+    return _Pair(inputs, keywords, truth)
+
+
+def _window(model: Model, pair: _Pair, random: np.random.Generator) -> Tile:
+    zoom = pair.inputs[1].zoom if model.job == "superres" else 1
+    sides = np.minimum(pair.truth.shape, SIDE) // zoom * zoom
+    starts = zoom * random.integers((pair.truth.shape - sides) // zoom + 1)
+    rows, columns = (slice(int(start), int(start + side)) for start, side in zip(starts, sides, strict=True))
+    return Tile((rows, columns), (rows, columns), pair.truth.shape)

@@ -1,0 +1,139 @@
+"""What `fit` minimises. Each takes an energy, the true values of its fields and a random key, and is per site."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jax.scipy.linalg import solve_triangular
+
+from ..compiler.analyse import degree
+from ..compiler.plan import Plan, plan
+from ..compiler.posterior import compile
+from ..energy.algebra import Energy, total
+from ..energy.fields import Discrete, Values
+from ..inference.discrete import SpinProblem
+
+Objective = Callable[[Energy, Values, jax.Array], jax.Array]
+
+MEAN_FIELD_STEPS = 5
+CONTRASTIVE_STEPS = 10
+EVIDENCE_SIZE = 5000
+"""The most unknowns and data, together, in one input."""
+
+
+def implicit(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
+    """The RMS error of the MAP estimate, whose gradient passes through the solver."""
+    if not plan(energy).structure.real:
+        raise ValueError("The objective 'implicit' is for real fields. Try 'mean-field' or 'pseudo-likelihood'.")
+    best = compile(energy).map()
+    errors = jnp.concatenate([(best[name] - value).ravel() for name, value in truth.items()])
+    return jnp.sqrt(jnp.mean(errors**2) + 1e-12)
+
+
+def mean_field(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
+    """The cross-entropy of the marginals that a few damped mean-field steps give."""
+    if not _pairwise_spins(chosen := plan(energy)) or energy.rules:
+        raise ValueError("The objective 'mean-field' is for one field of pairwise spins with no derived nodes.")
+    problem = chosen.lower(energy.terms)
+    mean = jnp.tanh(problem.h)
+    for _ in range(MEAN_FIELD_STEPS):
+        felt = problem.felt(mean)
+        mean = (mean + jnp.tanh(felt)) / 2
+    return jax.nn.softplus(-2 * felt * truth[problem.name]).mean()
+
+
+def pseudo_likelihood(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
+    """Minus the log probability of each site's true state, given the truth at all the others."""
+    _need_all(energy, truth, "pseudo-likelihood")
+    if not all(isinstance(field, Discrete) for field in energy.fields.values()):
+        raise ValueError("The objective 'pseudo-likelihood' is for spins and labels. Try 'implicit' or 'contrastive'.")
+    problem = plan(energy).lower(energy.hold(energy.refresh(truth)))
+    if isinstance(problem, SpinProblem):
+        return jax.nn.softplus(-2 * problem.felt(truth[problem.name]) * truth[problem.name]).mean()
+
+    def of_field(name: str) -> jax.Array:
+        lattice, true = problem.lattices[name], problem.fields[name].states[:, None, None] == truth[name]
+
+        def of_colour(colour: jax.Array) -> jax.Array:
+            sites = lattice.colouring() == colour
+            return -jnp.sum(jax.nn.log_softmax(-problem.conditionals(name, truth, sites), axis=0), where=true & sites)
+
+        return jax.lax.map(of_colour, jnp.arange(lattice.colours)).sum()
+
+    return sum(map(of_field, truth), jnp.zeros(())) / sum(value.size for value in truth.values())
+
+
+def contrastive(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
+    """The energy of the truth less that of a draw started from it. Only its gradient means anything."""
+    _need_all(energy, truth, "contrastive")
+    posterior = compile(energy)
+    draws = jax.lax.stop_gradient(posterior).sample(
+        key, init=truth, num_warmup=CONTRASTIVE_STEPS - 1, num_samples=1, num_chains=1, keep_samples=True
+    )
+    assert draws.samples is not None
+    drawn = {name: draws.samples[name].reshape(value.shape) for name, value in truth.items()}
+    return (posterior.energy(truth) - posterior.energy(drawn)) / sum(value.size for value in truth.values())
+
+
+def evidence(declare: Callable[[Any], Energy], data: Any) -> jax.Array:
+    """Minus the log density of `data` with the fields integrated out, for an energy that is quadratic in both.
+
+    A Cholesky factor of the joint Hessian, fields first, ends in the factor of the data's own precision.
+    """
+    energy = declare(data)
+    zero = {name: field.default() for name, field in energy.fields.items()}
+    point, unravel = ravel_pytree((zero, data))
+
+    def joint(point: jax.Array) -> jax.Array:
+        values, data = unravel(point)
+        return total(declare(data).terms, values)
+
+    if not plan(energy).structure.gaussian or energy.rules or degree(joint, point) > 2:
+        raise ValueError(
+            "The evidence needs an energy that is quadratic in its unbounded real fields and in its first input, "
+            "with no derived nodes. For any other, fit to pairs with a truth."
+        )
+    if len(point) > EVIDENCE_SIZE:
+        raise ValueError(
+            f"The evidence takes up to {EVIDENCE_SIZE} unknowns and data in one input; got {len(point)}. "
+            "Cut the input into patches of about 32×32, and pass them all."
+        )
+    slope, apply = jax.linearize(jax.grad(joint), point)
+    hessian = jax.lax.map(jax.checkpoint(apply), jnp.eye(len(point)), batch_size=256)
+    own = jnp.arange(len(point)) >= len(point) - data.size
+    # A prior on differences leaves the data's mean free. The ridge makes that direction a constant of the loss.
+    ridge = 100 * jnp.finfo(point.dtype).eps * jax.lax.stop_gradient(jnp.diag(hessian).mean(where=own))
+    with jax.default_matmul_precision("highest"):
+        lower = jnp.linalg.cholesky(hessian + jnp.diag(ridge * own))
+        white = solve_triangular(lower, slope, lower=True)
+    return jnp.mean(white**2 / 2 - jnp.log(jnp.diag(lower)), where=own) + jnp.log(2 * jnp.pi) / 2
+
+
+def automatic(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
+    chosen = plan(energy)
+    if chosen.structure.real:
+        return implicit(energy, truth, key)
+    if _pairwise_spins(chosen) and not energy.rules:
+        return mean_field(energy, truth, key)
+    discrete = all(isinstance(field, Discrete) for field in energy.fields.values())
+    return (pseudo_likelihood if discrete else contrastive)(energy, truth, key)
+
+
+OBJECTIVES: dict[str, Objective] = {
+    "auto": automatic,
+    "implicit": implicit,
+    "mean-field": mean_field,
+    "pseudo-likelihood": pseudo_likelihood,
+    "contrastive": contrastive,
+}
+
+
+def _pairwise_spins(chosen: Plan) -> bool:
+    return "relaxation" in chosen.row.minimisers
+
+
+def _need_all(energy: Energy, truth: Values, objective: str) -> None:
+    for name in energy.fields.keys() - truth.keys():
+        raise ValueError(f"The objective {objective!r} needs the truth of every field, and {name!r} has none.")

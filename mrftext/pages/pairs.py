@@ -1,0 +1,41 @@
+"""A folder of pairs to learn from: `images/NAME.*` with `truth/NAME.*`."""
+
+import collections
+from pathlib import Path
+from typing import Any
+
+from .page import MAX_PIXELS
+from .paths import sources
+from .read import read
+
+
+def read_pairs(folder: Path, *, bursts: bool, max_pixels: int = MAX_PIXELS) -> dict[str, tuple[Any, Any]]:
+    """Each `(data, truth)` by its name. A burst is a file of several pages, or a folder `images/NAME/`."""
+    if not ((folder / "images").is_dir() and (folder / "truth").is_dir()):
+        raise ValueError(f"{folder} must hold the folders images and truth, whose files pair up by name.")
+    truths = _by_stem(folder / "truth", set())
+    images = _by_stem(folder / "images", set(truths) if bursts else set())
+    for name in sorted(truths.keys() ^ images.keys()):
+        found, lacking = (truths[name], "images") if name in truths else (images[name], "truth")
+        raise ValueError(f"{found[0]} has no partner of the same name in {folder / lacking}.")
+
+    def pages(paths: list[Path]) -> list[Any]:
+        return [page.pixels for path in paths for page in read(path, max_pixels=max_pixels)]
+
+    pairs = {}
+    for name in sorted(truths):
+        data, truth = pages(images[name]), pages(truths[name])
+        data = [data] if bursts and len(truth) == 1 else data
+        if len(data) != len(truth):
+            raise ValueError(f"{name} has {len(data)} pages in {folder / 'images'}, and {len(truth)} in its truth.")
+        pairs |= {
+            f"{name}, page {n + 1}" if n else str(name): pair for n, pair in enumerate(zip(data, truth, strict=True))
+        }
+    return pairs
+
+
+def _by_stem(folder: Path, bursts: set[Path]) -> dict[Path, list[Path]]:
+    found = collections.defaultdict(list)
+    for path, name in sources([folder]).items():
+        found[name.parent if name.parent in bursts else name.with_suffix("")].append(path)
+    return dict(found)

@@ -1,0 +1,1 @@
+"""Retraining the learned models: `python -m training --help`."""

@@ -1,0 +1,54 @@
+"""Random numbers, fields and windows that the damage is made of."""
+
+import io
+import math
+
+import numpy as np
+from PIL import Image
+
+
+def between(rng, low, high):
+    """Uniform in the logarithm."""
+    return low * (high / low) ** rng.random()
+
+
+def clouds(rng, side, scale):
+    """A random field of about unit variance, smooth over `scale` pixels."""
+    count = side / scale
+    coarse = Image.fromarray(rng.standard_normal((math.ceil(count) + 2,) * 2, np.float32))
+    return 1.15 * np.asarray(coarse.resize((side, side), Image.Resampling.BICUBIC, (1, 1, count + 1, count + 1)))
+
+
+def step(values, width):
+    """From 0 to 1 as `values` pass 0."""
+    return np.clip(0.5 + values / width, 0, 1)
+
+
+def ramp(rng, side, angle=None):
+    """The signed distance from a random line across the page."""
+    angle = rng.uniform(0, 2 * np.pi) if angle is None else angle
+    rows, columns = (np.arange(side, dtype=np.float32) - np.float32(rng.uniform(0, side)) for _ in range(2))
+    return math.cos(angle) * rows[:, None] + math.sin(angle) * columns
+
+
+def window(rng, image, side, scale=1.0, angle=0.0, stretch=1.0, fill=0):
+    """A random square of an 8-bit image as floats in [0, 1], with `scale` of its pixels to one of the result."""
+    if scale >= 1.8:
+        image, scale = image.reduce(round(scale - 0.3)), scale / round(scale - 0.3)
+    turn = scale * np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * (stretch, 1)
+    room = np.array(image.size) - scale * side
+    centre = np.array(image.size) / 2 + room * (rng.random(2) - 0.5)
+    corner = centre - turn @ (side / 2, side / 2)
+    matrix = np.column_stack([turn, corner.round() if scale == 1 else corner]).ravel()
+    cut = image.transform((side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR, fillcolor=fill)
+    return np.asarray(cut, np.float32) / 255
+
+
+def jpeg(image, quality):
+    file = io.BytesIO()
+    Image.fromarray(np.rint(255 * image.clip(0, 1)).astype(np.uint8)).save(file, "JPEG", quality=int(quality))
+    return np.asarray(Image.open(file), np.float32) / 255
+
+
+def halve(image):
+    return np.asarray(Image.fromarray(np.asarray(image, np.float32)).reduce(2))

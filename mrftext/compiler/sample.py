@@ -13,8 +13,9 @@ from ..energy.calls import Node
 from ..energy.fields import Values
 from ..energy.gradients import no_gradient
 from ..energy.terms import Term
-from ..inference import linear_cg
+from ..inference import cholesky, linear_cg
 from ..inference.chains import WARMUP, run_chains
+from ..inference.devices import local_mesh
 from ..inference.draws import Draws, Request, independent, stream
 from ..inference.estimate import Budget, Estimate, Status
 from ..inference.kernel import Kernel
@@ -29,14 +30,20 @@ _CHAIN = (
 )
 
 
-@functools.partial(jax.jit, static_argnames="method")
 def sample(energy: Energy, request: Request, refreshes: Any, method: str) -> Draws:
-    """Draws from the posterior; see `Posterior.sample`."""
+    """Draws from the posterior, on all local devices; see `Posterior.sample`."""
+    return _sample(energy, dataclasses.replace(request, mesh=local_mesh((energy, request))), refreshes, method)
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def _sample(energy: Energy, request: Request, refreshes: Any, method: str) -> Draws:
     chosen = plan(energy)
     sampler = chosen.sampler(method)
     if sampler.direct and len(request.temperature) > 1:
         raise ValueError("Independent draws have one temperature: a schedule is for Markov chains.")
     if sampler.direct and not energy.rules:
+        if sampler.direct is cholesky.factorise:  # the work is in the factorisation, which every device would repeat
+            request = dataclasses.replace(request, mesh=None)
         best = minimise(energy, None, Budget(), None, "auto")
         draws = sampler.direct(chosen.lower(energy.terms), request, best.values)
         return dataclasses.replace(draws, status=jnp.maximum(draws.status, best.status))

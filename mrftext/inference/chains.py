@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from ..energy.fields import Field, Labels, Real, Spin, Values, float_dtype
+from .devices import sharded
 from .draws import Draws, Request
 from .estimate import Status
 from .kernel import Kernel
@@ -42,12 +43,13 @@ def run_chains(kernel: Kernel, request: Request) -> Draws:
     chains = CHAINS if request.chains is None else request.chains
     batches = min(2 * max(math.isqrt(samples) // 3, 1), MOST_BATCHES, samples)
 
-    def chain(key: jax.Array, init: Values) -> Any:
-        init = {name: kernel.fields[name].project(value) for name, value in init.items()}
+    def chain(key: jax.Array, own: Values) -> Any:
+        init = {name: kernel.fields[name].project(value) for name, value in (request.init | own).items()}
         return _run(kernel, key, init, request, warmup, samples, batches)
 
-    axes = {name: 0 if value.ndim == 3 else None for name, value in request.init.items()}
-    sums, kept, status, divergences = jax.vmap(chain, (0, axes))(jax.random.split(request.key, chains), request.init)
+    starts = {name: value for name, value in request.init.items() if value.ndim == 3}
+    run = sharded(jax.vmap(chain), request.mesh if chains > 1 else None)
+    sums, kept, status, divergences = run(jax.random.split(request.key, chains), starts)
     found = {name: _summarise(f, sums[name], samples, batches) for name, f in kernel.fields.items()}
     mean, std, probability, r_hat, ess, mixed = ({n: each[k] for n, each in found.items()} for k in range(6))
     # Under a schedule there is no one distribution to settle in.

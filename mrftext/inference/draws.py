@@ -11,8 +11,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 from ..energy.fields import Values
+from .devices import sharded
 from .estimate import CAUSES, ConvergenceWarning, SolveError, Status
 
 BATCH_SITES = 2**15
@@ -26,6 +28,7 @@ class Request:
     Attributes:
         temperature: one for each step; the last holds from then on.
         thinning: every so many draws are kept; none if 0.
+        mesh: the devices that share the chains or the draws; `None` for one.
     """
 
     key: jax.Array
@@ -35,6 +38,7 @@ class Request:
     warmup: Any = field(metadata={"static": True})
     chains: Any = field(metadata={"static": True})
     thinning: int = field(metadata={"static": True})
+    mesh: Mesh | None = field(default=None, metadata={"static": True})
 
 
 @jax.tree_util.register_dataclass
@@ -92,13 +96,17 @@ def stream(
 
     `draw(key)` returns a draw and its statistics. Small grids, of known `sites`, are drawn several at once.
     """
-    batches = math.ceil(count / min(max(BATCH_SITES // (sites or BATCH_SITES), 1), 64))
-    width = math.ceil(count / batches)
+    devices = 1 if request.mesh is None else request.mesh.size
+    batches = math.ceil(count / devices / min(max(BATCH_SITES // (sites or BATCH_SITES), 1), 64))
+    width = devices * math.ceil(count / devices / batches)
+
+    def share(keys: jax.Array) -> Any:
+        return jax.vmap(draw)(keys) if len(keys) > 1 else jax.lax.map(draw, keys)
 
     def batch(carry: tuple[Any, jax.Array], _: None) -> Any:
         total, numbers = carry
         keys = jax.vmap(jax.random.fold_in, (None, 0))(request.key, numbers)
-        draws, found = jax.vmap(draw)(keys) if width > 1 else jax.lax.map(draw, keys)
+        draws, found = sharded(share, request.mesh)(keys)
         weights = (numbers < count) / count
         total = jax.tree.map(lambda t, f: t + jnp.tensordot(weights, f, 1, precision="highest"), total, found)
         return (total, numbers + width), draws if request.thinning else None

@@ -5,6 +5,7 @@ from jax import Array
 import mrftext as mrf
 
 JOB = "superres"
+MARGIN = 32
 
 
 def energy(frames: Array, camera: mrf.Camera) -> mrf.Energy:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import mrftext as mrf
 
 JOB = "superres"
+MARGIN = 32
 
 DIAGONALS = mrf.Stencil([(0, 0), (1, 1)], [(0, 0), (1, -1)])
 

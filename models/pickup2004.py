@@ -11,6 +11,7 @@ from jax import Array
 import mrftext as mrf
 
 JOB = "superres"
+MARGIN = 32
 start = mrf.bicubic
 
 

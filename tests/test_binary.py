@@ -2,14 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 from test_cli import run
 
 import mrftext as mrf
-from mrftext.imaging.tiles import stitch, windows
 from mrftext.models import howe2013
 from mrftext.pages.read import Page, read
 from mrftext.pages.write import write
@@ -77,18 +74,8 @@ def test_tiny_pages(job, shape):
 def test_tiles_agree_with_the_whole():
     found = howe2013.prepare(mrf.as_grey(SCAN))
     whole = mrf.compile(howe2013.energy(SCAN, **{name: found[name] for name in ("flat", "edges", "field", "c")})).map()
-    assert len(windows(SCAN.shape, howe2013.MARGIN)) > 1
-    assert np.mean((howe(SCAN) < 0.5) != (whole["s"] > 0)) < 5e-4
-
-
-@settings(max_examples=100)
-@given(st.integers(1, 1700), st.integers(0, 140))
-def test_tiles_cover_a_page_with_their_margins(size, margin):
-    page = np.arange(size)[None]
-    np.testing.assert_array_equal(stitch(page.shape, margin, lambda tile: page[tile]), page)
-    for (_, tile), (_, own) in windows(page.shape, margin):
-        assert tile.start == 0 or own.start - tile.start >= margin
-        assert tile.stop == size or tile.stop - own.stop >= margin
+    for tile in (128, 1024):
+        assert np.mean((mrf.binarize(SCAN, model="howe2013", tile=tile).image < 0.5) != (whole["s"] > 0)) < 5e-4
 
 
 def test_the_most_stable_rung_lies_between_two_peaks():

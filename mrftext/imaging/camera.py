@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..energy.calls import as_float
-from .projection import Projection, project
+from .projection import Crop, Projection, project
 
 PSF_WIDTHS = 4
 """The default radius of the PSF, in standard deviations."""
@@ -45,6 +45,7 @@ class Camera:
     noise: Any
     shifts: Any
     angles: Any
+    crop: Crop | None
 
     def __init__(
         self, zoom: int, psf: Any, noise: Any, shifts: Any, angles: Any = None, radius: int | None = None
@@ -62,13 +63,28 @@ class Camera:
                 raise ValueError("Camera: psf is traced, so give radius= too, about 4 times the largest psf.")
             radius = math.ceil(PSF_WIDTHS * float(psf) - 1e-4)
         self.__dict__.update(zoom=_whole(zoom, "zoom", 1), radius=_whole(radius, "radius", 0))
-        self.__dict__.update(psf=psf, noise=noise, shifts=shifts, angles=angles)
+        self.__dict__.update(psf=psf, noise=noise, shifts=shifts, angles=angles, crop=None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Camera is immutable: make a new one.")
 
     def __repr__(self) -> str:
-        return f"Camera({', '.join(f'{name}={value}' for name, value in self.__dict__.items())})"
+        shown = (f"{name}={value}" for name, value in self.__dict__.items() if name != "crop" or value)
+        return f"Camera({', '.join(shown)})"
+
+    def replace(self, **changes: Any) -> "Camera":
+        """This camera with some arguments changed. Unlike a new one, it still masks the padding of a tile.
+
+        The radius follows a new `psf`, unless it is given too.
+        """
+        names = ("zoom", "psf", "noise", "shifts", "angles", *(() if "psf" in changes else ("radius",)))
+        camera = Camera(**{name: getattr(self, name) for name in names} | changes)
+        return camera.cropped(camera.shifts, self.crop)
+
+    def cropped(self, shifts: Any, crop: Crop | None) -> "Camera":
+        """The same optics for a tile, which has shifts of its own and may be padded."""
+        shifts = as_float(shifts, "Camera: shifts")
+        return self.tree_unflatten((self.zoom, self.radius), (self.psf, self.noise, shifts, self.angles, crop))
 
     def grid(self, frames: Any) -> tuple[int, int]:
         """The shape of the image behind `frames`."""
@@ -96,15 +112,15 @@ class Camera:
                 f"got shape {x.shape}. Crop it."
             )
         with jax.default_matmul_precision("highest"):
-            return project(x, self.zoom, self.psf, self.radius, self.shifts, self.angles)
+            return project(x, self.zoom, self.psf, self.radius, self.shifts, self.angles, self.crop)
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int]]:
-        return (self.psf, self.noise, self.shifts, self.angles), (self.zoom, self.radius)
+        return (self.psf, self.noise, self.shifts, self.angles, self.crop), (self.zoom, self.radius)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[int, int], leaves: tuple[Any, ...]) -> "Camera":
         camera = object.__new__(cls)
-        names = ("zoom", "radius", "psf", "noise", "shifts", "angles")
+        names = ("zoom", "radius", "psf", "noise", "shifts", "angles", "crop")
         camera.__dict__.update(zip(names, (*static, *leaves), strict=True))
         return camera
 

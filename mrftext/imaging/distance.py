@@ -11,7 +11,9 @@ from PIL import Image
 from scipy import ndimage
 
 from .filters import gaussian
-from .tiles import stitch
+from .tiles import stitch, tiles
+
+_TILE = 512
 
 
 def signed_distance(ink: ArrayLike) -> NDArray[np.float32]:
@@ -55,9 +57,10 @@ def smooth_distance(
         return full
     small = _resize(full, [max(round(ratio * side), 1) for side in full.shape])
     margin = window + math.ceil(4 * math.sqrt(2 * steps * dt))
-    spread = stitch(small.shape, window, lambda tile: _weakest(small[tile], sigma, window)).std(dtype=float)
+    cover = tiles(small.shape, margin, _TILE)
+    spread = stitch(cover, lambda tile: _weakest(tile.cut(small), tile.extent, sigma, window)).std(dtype=float)
     kappa = sharpness / max(spread, 1e-6)
-    smooth = stitch(small.shape, margin, lambda tile: _diffuse(small[tile], steps, dt, kappa, sigma, window))
+    smooth = stitch(cover, lambda tile: _diffuse(tile.cut(small), tile.extent, steps, dt, kappa, sigma, window))
     return _resize(smooth, full.shape)
 
 
@@ -65,24 +68,36 @@ def _resize(image: NDArray[np.float32], shape: ArrayLike) -> NDArray[np.float32]
     return np.asarray(Image.fromarray(image).resize(tuple(np.flip(shape)), Image.Resampling.BICUBIC))
 
 
-def _tensor(distance: jax.Array, sigma: float, window: int) -> jax.Array:
+def _replicated(grids: jax.Array, extent: jax.Array) -> jax.Array:
+    """A tile whose padding repeats the last row and column of the page."""
+    for axis in (-2, -1):
+        inside = jax.lax.broadcasted_iota(int, grids.shape, grids.ndim + axis) < extent[axis]
+        grids = jnp.where(inside, grids, jax.lax.dynamic_index_in_dim(grids, extent[axis] - 1, grids.ndim + axis))
+    return grids
+
+
+def _tensor(distance: jax.Array, extent: jax.Array, sigma: float, window: int) -> jax.Array:
     """The structure tensor's entries `(yy, xx, xy)`."""
     padded = jnp.pad(distance, 1, mode="edge")
     down, across = (padded[2:, 1:-1] - padded[:-2, 1:-1]) / 2, (padded[1:-1, 2:] - padded[1:-1, :-2]) / 2
-    return gaussian(jnp.stack([down**2, across**2, down * across]), sigma, radius=window // 2, mode="nearest")
+    products = _replicated(jnp.stack([down**2, across**2, down * across]), extent)
+    return gaussian(products, sigma, radius=window // 2, mode="nearest")
 
 
 @functools.partial(jax.jit, static_argnames=("sigma", "window"))
-def _weakest(distance: jax.Array, sigma: float, window: int) -> jax.Array:
+def _weakest(distance: jax.Array, extent: jax.Array, sigma: float, window: int) -> jax.Array:
     """`sqrt(l-)`."""
-    yy, xx, xy = _tensor(distance, sigma, window)
+    yy, xx, xy = _tensor(_replicated(distance, extent), extent, sigma, window)
     return jnp.sqrt(jnp.maximum(yy + xx - jnp.hypot(yy - xx, 2 * xy), 0) / 2)
 
 
 @functools.partial(jax.jit, static_argnames=("sigma", "window"))
-def _diffuse(distance: jax.Array, steps: int, dt: float, kappa: float, sigma: float, window: int) -> jax.Array:
+def _diffuse(
+    distance: jax.Array, extent: jax.Array, steps: int, dt: float, kappa: float, sigma: float, window: int
+) -> jax.Array:
     def step(_: jax.Array, d: jax.Array) -> jax.Array:
-        yy, xx, xy = _tensor(d, sigma, window)
+        d = _replicated(d, extent)
+        yy, xx, xy = _tensor(d, extent, sigma, window)
         p = jnp.pad(d, 1, mode="edge")
         dyy, dxx = p[2:, 1:-1] + p[:-2, 1:-1] - 2 * d, p[1:-1, 2:] + p[1:-1, :-2] - 2 * d
         dxy = (p[2:, 2:] + p[:-2, :-2] - p[2:, :-2] - p[:-2, 2:]) / 4

@@ -8,7 +8,7 @@ from scipy import fft, ndimage
 
 from .arrays import as_grey
 from .camera import Camera
-from .interpolation import bicubic
+from .interpolation import bicubic_page
 from .levels import Grey, levels, shading
 
 _DEEPEST_SHADE = 0.2
@@ -47,7 +47,7 @@ def match_levels(frames: ArrayLike, camera: Camera, examples: Sequence[ArrayLike
     blurred = [ndimage.gaussian_filter(as_grey(example), psf)[::zoom, ::zoom] for example in examples]
     seen = np.median([np.ptp(levels_behind(frame)) for frame in blurred])
     true_ink = np.clip(paper + (ink - paper) / max(seen, _LEAST_SEEN), 0, 1)
-    ground = shading(np.asarray(bicubic(frames, camera)))
+    ground = shading(bicubic_page(frames, camera))
     typical = float(np.median(ground))
     contrast = np.copysign(max(abs(true_ink - typical), _FAINTEST), ink - paper)
     return _level_maps(ground, typical + float(contrast), typical)

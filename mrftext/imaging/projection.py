@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 ONE_WINDOW = 160
 """Up to this many rows and columns, one window that holds the whole image is quickest."""
@@ -33,6 +34,22 @@ class Projection(NamedTuple):
     from_frames: Callable[[jax.Array], jax.Array] = jnp.asarray
 
 
+class Crop(NamedTuple):
+    """How much of a padded tile is real, from its top left corner. The rest is not seen, or is masked.
+
+    Attributes:
+        grid: the rows and columns of the image, `(2,)`.
+        frames: those of each frame, `(frames, 2)`.
+    """
+
+    grid: Any
+    frames: Any
+
+    def has(self, axis: int, pixels: jax.Array) -> jax.Array:
+        """`(frames, pixels)`: whether each frame has these rows, or these columns."""
+        return (pixels >= 0) & (pixels < self.frames[:, axis, None])
+
+
 class _Blur(NamedTuple):
     """The PSF along one axis."""
 
@@ -48,7 +65,7 @@ class _Blur(NamedTuple):
         # The far tail is cut before it turns subnormal, which would slow the products many times.
         return jnp.where((jnp.abs(distance) <= self.radius + 0.5) & (weights > 1e-12), weights, 0)
 
-    def gain(self, centres: jax.Array, origins: jax.Array, size: int) -> jax.Array:
+    def gain(self, centres: jax.Array, origins: jax.Array, size: Any) -> jax.Array:
         """One over the weight inside a grid of `size` pixels, for samples at `origins + centres`."""
         positions = jnp.round(centres)[..., None] + jnp.arange(-self.radius - 1, self.radius + 2)
         inside = (positions + origins[..., None] >= 0) & (positions + origins[..., None] < size)
@@ -59,12 +76,16 @@ def _inverse(total: jax.Array) -> jax.Array:
     return jnp.where(total > 0, 1 / jnp.where(total > 0, total, 1), 0)
 
 
-def project(x: jax.Array, zoom: int, psf: Any, radius: int, shifts: Any, angles: Any) -> Projection:
+def project(x: jax.Array, zoom: int, psf: Any, radius: int, shifts: Any, angles: Any, crop: Crop | None) -> Projection:
     """`W x` by the quickest path for this camera and size."""
     blur, first = _Blur(psf, radius), jnp.asarray(shifts) + (zoom - 1) / 2
+    if crop is None:
+        crop = Crop(np.array(x.shape), np.tile(x.shape, (len(first), 1)) // zoom)
+    else:
+        x = jnp.where((jnp.arange(len(x))[:, None] < crop.grid[0]) & (jnp.arange(x.shape[1]) < crop.grid[1]), x, 0)
     if angles is not None:
-        return _rotated(x, zoom, blur, first, jnp.asarray(angles))
-    return _whole(x, zoom, blur, first) if max(x.shape) <= ONE_WINDOW else _tiled(x, zoom, blur, first)
+        return _rotated(x, zoom, blur, first, crop, jnp.asarray(angles))
+    return (_whole if max(x.shape) <= ONE_WINDOW else _tiled)(x, zoom, blur, first, crop)
 
 
 def _separable(windows: jax.Array, down: jax.Array, across: jax.Array) -> jax.Array:
@@ -73,17 +94,18 @@ def _separable(windows: jax.Array, down: jax.Array, across: jax.Array) -> jax.Ar
     return rows.reshape(len(down), -1, windows.shape[-1]) @ across.swapaxes(1, 2)
 
 
-def _whole(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection:
+def _whole(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, crop: Crop) -> Projection:
     """`first` is the centre of each frame's first pixel."""
     down, across = (
         blur.weights(first[:, axis, None] + zoom * jnp.arange(size // zoom), jnp.arange(size))
+        * (crop.has(axis, jnp.arange(size // zoom))[..., None] & (jnp.arange(size) < crop.grid[axis]))
         for axis, size in enumerate(x.shape)
     )
     gain = _inverse(down.sum(-1))[:, :, None] * _inverse(across.sum(-1))[:, None, :]
     return Projection(_separable(x[:, None], down, across), gain)
 
 
-def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection:
+def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, crop: Crop) -> Projection:
     """All frames share one lattice of samples, and so the same windows of the image.
 
     Whole frame pixels of a shift only renumber the samples. They are applied to the data, which is
@@ -110,8 +132,7 @@ def _tiled(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array) -> Projection
         weights.append(blur.weights(centre, positions))
         lattice = jnp.arange(tiles[axis] * side) - outside
         moved = whole[:, axis, None].astype(int)
-        exists = (lattice - moved >= 0) & (lattice - moved < count)
-        gains.append(blur.gain(centre, zoom * lattice, size) * exists)
+        gains.append(blur.gain(centre, zoom * lattice, crop.grid[axis]) * crop.has(axis, lattice - moved))
         pixels.append(lattice - moved)
         samples.append(jnp.arange(count) + moved + outside)
 
@@ -137,7 +158,7 @@ def _select(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
     return image.at[rows].get(**outside).at[:, columns].get(**outside)
 
 
-def _rotated(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, angles: jax.Array) -> Projection:
+def _rotated(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, crop: Crop, angles: jax.Array) -> Projection:
     """Each small tile of each frame takes the window of the image that it lands on.
 
     A round Gaussian is separable along the grid's axes whatever the rotation, but every sample has
@@ -169,10 +190,11 @@ def _rotated(x: jax.Array, zoom: int, blur: _Blur, first: jax.Array, angles: jax
         origin = jnp.floor(corner + inner.min(axis=1, keepdims=True)) - blur.radius - 1
         origin = jnp.clip(jax.lax.stop_gradient(origin), -span, size)
         positions = jnp.arange(span)
-        inside = (origin[..., None] + positions >= 0) & (origin[..., None] + positions < size[..., None])
+        inside = (origin[..., None] + positions >= 0) & (origin[..., None] + positions < crop.grid[:, None, None])
         down, across = blur.weights((corner - origin)[..., None] + inner[:, None], positions) * inside[:, :, None]
         windows = jax.vmap(lambda at: jax.lax.dynamic_slice(padded, at, (span, span)), 1)(origin.astype(int) + span)
         return jnp.sum((down @ windows) * across, axis=-1), _inverse(down.sum(-1)) * _inverse(across.sum(-1))
 
     sums, gain = jax.vmap(frame)((first, angles))
-    return Projection(sums, gain * arrange(jnp.ones((1, *counts))), to_frames, arrange)
+    exists = crop.has(0, jnp.arange(counts[0]))[:, :, None] & crop.has(1, jnp.arange(counts[1]))[:, None]
+    return Projection(sums, gain * arrange(exists), to_frames, arrange)

@@ -1,43 +1,110 @@
-"""Working on a page in overlapping tiles of a few fixed sizes, so that pages of any size compile only a few times."""
+"""Working on a page in overlapping tiles of a few fixed shapes, so that pages of any size compile only a few times."""
 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-SIDES = (256, 512)
+STEP = 16
+"""Tiles begin and end at multiples of this many input pixels, so that a strided filter sees each as on the page."""
+LARGEST = 1024
+SIDES = (32, 64, 128, 256, 512, 768)
+"""The sides of tiles below the largest."""
+OVERHEAD = 200**2
+"""What one more tile costs, in pixels."""
 
 Window = tuple[slice, slice]
 
 
-def windows(shape: Sequence[int], margin: int | None) -> list[tuple[Window, Window]]:
-    """Each tile, and the part of the page that it answers for, at least `margin` from any cut. `None` is one tile."""
-    axes = [_spans(size, margin) for size in shape]
-    return [((rows[0], columns[0]), (rows[1], columns[1])) for rows, columns in itertools.product(*axes)]
+class Tile(NamedTuple):
+    """A `window` on a `page` of some shape, and the part that it answers for. It may pass the bottom and the right."""
+
+    window: Window
+    own: Window
+    page: tuple[int, ...]
+
+    @property
+    def origin(self) -> np.ndarray:
+        return np.array([span.start for span in self.window])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(span.stop - span.start for span in self.window)
+
+    @property
+    def extent(self) -> np.ndarray:
+        """How many of its rows and columns lie on the page."""
+        return np.minimum(self.shape, self.page - self.origin).astype(np.int32)
+
+    def cut(self, grid: Any) -> np.ndarray:
+        """This tile of a `(rows, columns, ...)` grid, which is mirrored where it ends."""
+        part = np.asarray(grid)[self.window]
+        if part.shape[:2] == self.shape:
+            return part
+        return np.pad(part, [(0, n) for n in self.shape - self.extent] + [(0, 0)] * (part.ndim - 2), "reflect")
+
+    def kept(self, part: Any) -> np.ndarray:
+        """The `own` part of a `(..., rows, columns)` result on this tile."""
+        rows, columns = (slice(o.start - at, o.stop - at) for o, at in zip(self.own, self.origin, strict=True))
+        return np.asarray(part)[..., rows, columns]
 
 
-def _spans(size: int, margin: int | None) -> list[tuple[slice, slice]]:
-    sides = [] if margin is None else [side for side in SIDES if 4 * margin <= side <= size]
-    if margin is None or not sides:
-        return [(slice(0, size), slice(0, size))]
-    counts = {side: math.ceil((size - 2 * margin) / (side - 2 * margin)) for side in sides}
-    side = sides[-1] if size > 2 * sides[-1] else min(sides, key=lambda side: side * counts[side])
-    starts = np.linspace(0, size - side, counts[side]).round().astype(int).tolist()
+def whole(page: Sequence[int]) -> Tile:
+    """The page as it is."""
+    window = slice(0, page[0]), slice(0, page[1])
+    return Tile(window, window, tuple(page))
+
+
+def tiles(
+    page: Sequence[int], margin: int, largest: int | None = LARGEST, *, step: int = STEP, slack: float = 0.0
+) -> list[Tile]:
+    """The cheapest cover of a page by tiles of one shape, whose own parts lie at least `margin` from any cut.
+
+    Args:
+        page: `(rows, columns)`.
+        largest: the longest side, raised if the margins would leave too little of it. `None` gives one tile.
+        step: origins and sides are multiples of it.
+        slack: a share of the longer side that is added to the margin.
+    """
+    ends = [step * math.ceil(size / step) for size in page]
+
+    def stride(side: int) -> int:
+        return (side - 2 * math.ceil(margin + slack * side)) // step * step
+
+    def count(end: int, side: int) -> float:
+        return 1 if end <= side else math.ceil((end - side) / stride(side)) + 1 if stride(side) > 0 else math.inf
+
+    def cost(shape: Sequence[int]) -> float:
+        return math.prod(map(count, ends, shape)) * (math.prod(shape) + OVERHEAD)
+
+    shape: Sequence[int] = ends
+    if largest is not None:
+        top = next(side for side in itertools.count(largest // step * step, step) if 3 * stride(side) >= side > 0)
+        sides = sorted({side // step * step for side in SIDES if step <= side < top} | {top})
+        # Tiles are square, but for a strip of a page: every further shape is a further compilation.
+        narrow = {side: step * math.ceil(side / 4 / step) for side in sides if side > SIDES[2]}
+        strips = [(n, side) if ends[0] <= n else (side, n) for side, n in narrow.items() if min(ends) <= n]
+        shape = min([(side, side) for side in sides] + strips, key=cost)
+    down, across = (_spans(page[n], ends[n], shape[n], int(count(ends[n], shape[n])), step) for n in range(2))
+    return [Tile((r[0], c[0]), (r[1], c[1]), tuple(page)) for r, c in itertools.product(down, across)]
+
+
+def _spans(size: int, end: int, side: int, count: int, step: int) -> list[tuple[slice, slice]]:
+    starts = [(end - side) // step * n // max(count - 1, 1) * step for n in range(count)]
     cuts = [0, *((a + side + b) // 2 for a, b in itertools.pairwise(starts)), size]
     return [(slice(start, start + side), slice(*cuts[n : n + 2])) for n, start in enumerate(starts)]
 
 
-def stitch(shape: Sequence[int], margin: int | None, function: Callable[[Window], Any]) -> Any:
+def stitch(cover: Sequence[Tile], function: Callable[[Tile], Any]) -> Any:
     """The pages of `function(tile)`: an array whose last two axes are the tile's, or a pytree of those."""
     pages = None
-    for tile, own in windows(shape, margin):
-        parts = jax.device_get(function(tile))
+    for tile in cover:
+        parts = jax.tree.map(tile.kept, function(tile))
         if pages is None:
-            pages = jax.tree.map(lambda part: np.empty((*part.shape[:-2], *shape), part.dtype), parts)
-        rows, columns = (slice(o.start - t.start, o.stop - t.start) for o, t in zip(own, tile, strict=True))
+            pages = jax.tree.map(lambda part: np.empty((*part.shape[:-2], *cover[0].page), part.dtype), parts)
         for page, part in zip(jax.tree.leaves(pages), jax.tree.leaves(parts), strict=True):
-            page[..., own[0], own[1]] = part[..., rows, columns]
+            page[..., tile.own[0], tile.own[1]] = part
     return pages

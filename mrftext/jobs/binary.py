@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..imaging.arrays import as_grey
+from ..imaging.tiles import LARGEST
 from .loader import ModelSource, load
 from .restore import Restoration, restore
 
 
 def binarize(
-    data: Any, *, model: ModelSource = "howe2013", uncertainty: bool = False, seed: int = 0, **settings: Any
+    data: Any,
+    *,
+    model: ModelSource = "howe2013",
+    uncertainty: bool = False,
+    seed: int = 0,
+    tile: int | None = LARGEST,
+    **settings: Any,
 ) -> Restoration:
     """Separate the ink of a grey or colour page from its paper. The result has ink 0 on paper 1.
 
@@ -20,21 +27,28 @@ def binarize(
         model: a ready-made model's name, or the path of a model file.
         uncertainty: also find each pixel's probability of ink.
         seed: for whatever is drawn at random.
+        tile: the longest side of a tile; `None` solves the page in one piece.
         settings: the model's settings.
     """
-    return _ink("binarize", data, model, uncertainty, seed, settings)
+    return _ink("binarize", data, model, uncertainty, seed, tile, settings)
 
 
 def denoise(
-    data: Any, *, model: ModelSource = "chen2020", uncertainty: bool = False, seed: int = 0, **settings: Any
+    data: Any,
+    *,
+    model: ModelSource = "chen2020",
+    uncertainty: bool = False,
+    seed: int = 0,
+    tile: int | None = LARGEST,
+    **settings: Any,
 ) -> Restoration:
     """Clean a noisy page that is binary or nearly so. The arguments and the result are those of `binarize`."""
-    return _ink("denoise", data, model, uncertainty, seed, settings)
+    return _ink("denoise", data, model, uncertainty, seed, tile, settings)
 
 
 def _ink(
-    job: str, data: Any, model: ModelSource, uncertainty: bool, seed: int, settings: dict[str, Any]
+    job: str, data: Any, model: ModelSource, uncertainty: bool, seed: int, tile: int | None, settings: dict[str, Any]
 ) -> Restoration:
     chosen = load(model, job)
-    result = restore(chosen, (as_grey(data),), "s", settings, uncertainty=uncertainty, seed=seed, margin=chosen.margin)
+    result = restore(chosen, (as_grey(data),), "s", settings, uncertainty=uncertainty, seed=seed, tile=tile)
     return dataclasses.replace(result, image=(result.image <= 0).astype(np.float32))

@@ -1,21 +1,25 @@
 """Running a model's inference on one page or tile."""
 
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from ..compiler.plan import plan
 from ..compiler.posterior import compile
 from ..compiler.sample import RERUNS
 from ..energy.algebra import Energy
 from ..energy.fields import Field, Labels, Spin
+from ..imaging.tiles import Tile
 from ..inference import chains, perturb
 from ..inference.draws import Draws
 from ..inference.estimate import ConvergenceWarning
 from .doubt import flip_chance, squared_misfit
 from .loader import Model
+from .padding import confine
 
 FINISHED_DRAWS = 24
 """How many draws go through a model's `finish`, one by one."""
@@ -24,16 +28,23 @@ FINISHED_DRAWS = 24
 class Inferred(NamedTuple):
     """Whether inference converged, and its grids by name.
 
-    `value` is always there. `std` is the RMS distance of the draws from it, `probability` that of ink if there is a
-    field of spins `s`, and `draws` a stack of them for `finish`.
+    `value` is always there, with spins as int8. `std` is the RMS distance of a grey image's draws from it,
+    `probability` that of ink if there is a field of spins `s`, and `draws` a stack of them for `finish`. `error` is
+    each pixel's part in the page's doubt.
     """
 
     converged: bool
-    grids: dict[str, jax.Array]
+    grids: dict[str, np.ndarray]
 
 
 def infer(
-    model: Model, inputs: tuple[Any, ...], keywords: Mapping[str, Any], field: str, key: jax.Array, uncertainty: bool
+    model: Model,
+    inputs: tuple[Any, ...],
+    keywords: Mapping[str, Any],
+    tile: Tile,
+    field: str,
+    key: jax.Array,
+    uncertainty: bool,
 ) -> Inferred:
     energy = model.call("energy", inputs, keywords)
     if field not in compile(energy).declared.fields:
@@ -41,12 +52,23 @@ def infer(
     start = model.call("start", inputs, keywords)
     init = start if start is None or isinstance(start, Mapping) else {field: start}
     options = model.call("options", inputs, keywords, absent={})
+    if model.margin is not None and energy.fields[field].shape != tile.shape:
+        raise ValueError(
+            f"Model {model.name} sets MARGIN, so its field {field!r} must have the shape of the tile that `energy` "
+            f"is given, {tile.shape}; got {energy.fields[field].shape}."
+        )
+
+    @functools.cache
+    def on_page(sampling: bool) -> Energy:
+        if model.margin is None:
+            return energy
+        return confine(energy, tile.shape, tile.extent, init or {}, sampling=sampling)
 
     def sample(init: Any, temperature: Any = 1.0, **arguments: Any) -> Draws:
         with warnings.catch_warnings():
             if "num_samples" in arguments:  # a budget, like max_iterations: the result says whether it was enough
                 warnings.simplefilter("ignore", ConvergenceWarning)
-            return compile(energy, temperature).sample(key, init=init, **arguments)
+            return compile(on_page(True), temperature).sample(key, init=init, **arguments)
 
     draws = None
     converged: Any
@@ -56,10 +78,9 @@ def infer(
         draws = sample(init, **options)
         values, converged = {name: _typical(f, draws) for name, f in energy.fields.items()}, draws.converged
     else:
-        best = compile(energy).map(init, **options)
+        best = compile(on_page(False)).map(init, **options)
         values, converged = best.values, best.converged
 
-    grids = {"value": values[field]}
     if uncertainty and (draws is None or model.has("sampling") or model.has("finish")):
         arguments = model.call("sampling", inputs, keywords, absent={} if draws is None else options)
         if energy.rules and "refreshes" in (options or {}):
@@ -70,19 +91,25 @@ def infer(
         # A rerun with derived nodes retraces the path from the start; a chain is best begun at the result.
         draws = sample(init if energy.rules else values, **arguments)
         converged &= draws.converged
-    if draws is not None and uncertainty:
-        grids["std"] = jax.numpy.hypot(draws.std[field], draws.mean[field] - values[field])
-        if draws.samples is not None:
-            kept = draws.samples[field].reshape(-1, *values[field].shape)
-            grids["draws"] = kept.astype("int8") if isinstance(energy.fields[field], Spin) else kept
+
+    compact = np.int8 if isinstance(energy.fields[field], Spin) else None
+    value, grey = np.asarray(values[field]), model.job == "superres"
+    grids = {"value": np.asarray(np.sign(value) if compact else value, compact)}
     if draws is not None and isinstance(energy.fields.get("s"), Spin):
-        grids["probability"] = draws.probability["s"]
-    if not uncertainty and model.job == "superres":
-        grids["error"] = squared_misfit(values[field], *inputs)
-    elif not uncertainty and "probability" not in grids:
+        grids["probability"] = np.asarray(draws.probability["s"])
+    if draws is not None and uncertainty and draws.samples is not None:
+        grids["draws"] = np.asarray(draws.samples[field], compact).reshape(-1, *value.shape)
+    if draws is not None and uncertainty and grey:
+        grids["std"] = np.hypot(np.asarray(draws.std[field]), np.asarray(draws.mean[field]) - value)
+        grids["error"] = grids["std"] ** 2
+    elif grey and value.shape == tile.shape:
+        grids["error"] = np.asarray(squared_misfit(values[field], *inputs))
+    elif not grey and "probability" in grids:
+        grids["error"] = np.abs((value > 0) - grids["probability"])
+    elif not grey:
         temperature = model.call("sampling", inputs, keywords, absent={}).get("temperature", 1.0)
-        if (chance := flip_chance(energy, values, jax.numpy.asarray(temperature, float))) is not None:
-            grids["error"] = chance
+        if (chance := flip_chance(on_page(False), values, compile(energy, temperature).temperature)) is not None:
+            grids["error"] = np.asarray(chance)
     return Inferred(bool(converged), grids)
 
 

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import numbers
 import os
 import pkgutil
 import sys
@@ -14,7 +15,7 @@ from typing import Any
 
 HOOKS = ("prepare", "energy", "start", "options", "sampling", "finish")
 JOBS = ("superres", "binarize", "denoise")
-RESERVED = {"superres": {"zoom", "psf", "noise", "shifts", "angles"}}
+RESERVED = {"superres": {"tile", "zoom", "psf", "noise", "shifts", "angles"}, "binarize": {"tile"}, "denoise": {"tile"}}
 
 ModelSource = str | os.PathLike[str] | ModuleType
 
@@ -31,7 +32,9 @@ class Model:
             raise ValueError(f"Model {self.name} must set JOB to one of {JOBS}.")
         if not callable(getattr(self.module, "energy", None)):
             raise ValueError(f"Model {self.name} must define a function `energy`.")
-        for name in self.defaults.keys() & RESERVED.get(self.job, set()):
+        if self.margin is not None and not (isinstance(self.margin, numbers.Integral) and self.margin >= 0):
+            raise ValueError(f"MARGIN of model {self.name} must be a whole number of pixels; got {self.margin!r}.")
+        for name in self.defaults.keys() & RESERVED[self.job]:
             raise ValueError(f"Model {self.name} has a setting {name!r}, which is the job's own: rename it.")
 
     @property

@@ -8,10 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..imaging.tiles import Window, stitch, windows
+from ..imaging.tiles import LARGEST, Tile, stitch
 from .doubt import of_grey, of_ink
 from .inference import infer
 from .loader import Model
+from .parts import check_tile, cover, part
 
 log = logging.getLogger("mrftext")
 """Each stage of a job is announced here at the level INFO, and progress within one at DEBUG."""
@@ -52,52 +53,50 @@ def restore(
     *,
     uncertainty: bool,
     seed: int,
-    margin: int | None = None,
+    tile: int | None = LARGEST,
 ) -> Restoration:
-    """Run `model` on `inputs` and return the finished value of `field`.
-
-    With a `margin`, inference runs in tiles of the first input, and of every keyword with its shape.
-    """
+    """Run `model` on `inputs` and return the finished value of `field`, in tiles if the model has a margin."""
+    check_tile(tile)
     keywords = prepare(model, inputs, settings)
-    key, shape = jax.random.key(seed), inputs[0].shape
-    count, converged = len(windows(shape, margin)) if margin is not None else 1, list[bool]()
+    key, tiles = jax.random.key(seed), cover(model, inputs, tile)
+    converged, errors = list[bool](), list[float]()
 
-    def solve(tile: Window | None) -> dict[str, jax.Array]:
-        def cut(value: Any) -> Any:
-            return value[tile] if tile and getattr(value, "shape", ())[:2] == shape else value
-
-        log.debug("Solving tile %d of %d", len(converged) + 1, count)
-        parts = tuple(map(cut, inputs)), {name: cut(value) for name, value in keywords.items()}
-        found = infer(model, *parts, field, jax.random.fold_in(key, len(converged)), uncertainty)
+    def solve(tile: Tile) -> dict[str, np.ndarray]:
+        log.debug("Solving tile %d of %d", len(converged) + 1, len(tiles))
+        own_key = jax.random.fold_in(key, len(converged))
+        found = infer(model, *part(model, inputs, keywords, tile), tile, field, own_key, uncertainty)
         converged.append(found.converged)
+        if "error" in found.grids:
+            errors.append(float(tile.kept(found.grids.pop("error")).sum()))
         return found.grids
 
     def finish(value: np.ndarray) -> np.ndarray:
-        return np.asarray(model.call("finish", (value, *inputs), keywords, absent=value))
+        if not model.has("finish"):
+            return value
+        spins = value.dtype == np.int8
+        return np.asarray(model.call("finish", (value.astype(np.float32) if spins else value, *inputs), keywords))
 
     log.info("Solving and sampling" if uncertainty else "Solving")
-    grids = jax.device_get(solve(None)) if margin is None else stitch(shape, margin, solve)
-    image, binary = finish(grids["value"]), model.job != "superres"
+    # Without a margin, the field need not even have the page's shape.
+    grids = solve(tiles[0]) if model.margin is None else stitch(tiles, solve)
+    error = sum(errors) / grids["value"].size if errors else None
+    image, binary = finish(grids.pop("value")), model.job != "superres"
     if "draws" in grids:
         log.info("Finishing the draws")
-        each = (finish(draw.astype(grids["value"].dtype)) for draw in grids["draws"])
-        average = sum(draw > 0 if binary else (draw - image) ** 2 for draw in each) / len(grids["draws"])
+        each = (draw > 0 if binary else (draw - image) ** 2 for draw in map(finish, grids["draws"]))
+        average = sum(each, np.zeros(image.shape, np.float32)) / len(grids["draws"])
         grids |= {"probability": average} if binary else {"std": np.sqrt(average)}
+        error = float(np.mean(np.abs((image > 0) - average) if binary else average))
     if uncertainty and binary and "probability" not in grids:
         raise ValueError(f"Model {model.name} gives no probability of ink: its field 's' is not a Spin.")
-    spread = grids["probability" if binary else "std"].astype(np.float32) if uncertainty else None
-    used = {"model": model.name, **_plain(keywords)}
-    if binary and "probability" in grids:
-        grids["error"] = np.abs((image > 0) - grids["probability"])
-    elif uncertainty:
-        grids["error"] = grids["std"] ** 2
-    error = float(grids["error"].mean()) if "error" in grids else None
+    spread = np.asarray(grids["probability" if binary else "std"], np.float32) if uncertainty else None
     doubt = None if error is None else of_ink(error, image > 0) if binary else of_grey(error, image)
+    used = {"model": model.name, **_plain(keywords)}
     return Restoration(image, spread, grids.get("probability"), all(converged), used, doubt)
 
 
 def prepare(model: Model, inputs: tuple[Any, ...], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords for the other hooks."""
+    """The keywords for the other hooks: the defaults, the settings, and what `prepare` finds on the whole page."""
     model.check(settings)
     log.info("Preparing")
     prepared = model.call("prepare", inputs, model.defaults | dict(settings), absent={})

@@ -8,6 +8,7 @@ import numpy as np
 from ..imaging.arrays import as_grey, as_pixels
 from ..imaging.camera import Camera
 from ..imaging.levels import is_scene
+from ..imaging.tiles import LARGEST
 from ..learning.camera import estimate_camera
 from .colour import colourise
 from .loader import ModelSource, load
@@ -15,7 +16,7 @@ from .restore import Restoration, log, restore
 
 TEXT_MODEL = "park2005"
 MAX_PIXELS = 100_000_000
-"""The largest result; a solve needs a few hundred bytes a pixel."""
+"""The largest result; what a model finds on the whole page can take tens of bytes a pixel."""
 
 
 def superres(
@@ -24,6 +25,7 @@ def superres(
     model: ModelSource = "auto",
     uncertainty: bool = False,
     seed: int = 0,
+    tile: int | None = LARGEST,
     zoom: int = 2,
     psf: float | None = None,
     noise: float | None = None,
@@ -41,11 +43,12 @@ def superres(
             no settings given, that gets `huber`.
         uncertainty: also find each pixel's posterior standard deviation.
         seed: for whatever is drawn at random.
+        tile: the longest side of a tile, in pixels of the result; `None` solves the page in one piece.
         zoom, psf, noise, shifts, angles: the `Camera`. What is not given is estimated, and the result then lies on
             the first frame's grid. Frames that do not fit are left out, and listed in `settings["dropped"]`.
         settings: the model's settings. `examples` takes sharp images of similar text.
     """
-    images = _same_size(_images(data, None if shifts is None else len(shifts), colour=True))
+    images = as_frames(data, shifts)
     frames = np.stack([as_grey(image) for image in images])
     if model == "auto" and not settings and is_scene(frames[0]):
         # A real camera departs from the model alike in all its frames, so more of them do not earn more trust.
@@ -59,11 +62,11 @@ def superres(
 
     log.info("Estimating the camera")
     camera, matched, kept = estimate_camera(frames, zoom, psf=psf, noise=noise, shifts=shifts, angles=angles)
-    result = restore(chosen, (matched, camera), "x", settings, uncertainty=uncertainty, seed=seed)
+    result = restore(chosen, (matched, camera), "x", settings, uncertainty=uncertainty, seed=seed, tile=tile)
     image = result.image
     if any(frame.ndim == 3 for frame in images):
         tints = [np.broadcast_to(np.atleast_3d(images[n]) - frames[n, ..., None], (*frames[0].shape, 3)) for n in kept]
-        image = colourise(image, matched[..., None] + tints, camera)
+        image = colourise(image, matched[..., None] + tints, camera, tile)
     used: dict[str, Any] = {"zoom": camera.zoom, "dropped": sorted(set(range(len(frames))) - set(kept))}
     for name in ("psf", "noise", "shifts", "angles"):
         value = getattr(camera, name)
@@ -82,7 +85,9 @@ def _check_size(camera: Camera, frames: np.ndarray) -> None:
         raise ValueError(f"The shift of frame {n + 1} puts it wholly outside the result of {columns} × {rows} pixels.")
 
 
-def _same_size(frames: list[np.ndarray]) -> list[np.ndarray]:
+def as_frames(data: Any, shifts: Any) -> list[np.ndarray]:
+    """One frame or several, as a list of images of one size that keep any colour."""
+    frames = _images(data, None if shifts is None else len(shifts), colour=True)
     if not frames:
         raise ValueError("There are no frames.")
     for n, frame in enumerate(frames):

@@ -1,0 +1,67 @@
+"""Taking a tile's padding out of its energy, so that the page's border stays where it is."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..energy.algebra import Energy
+from ..energy.calls import Call
+from ..energy.declare import clique
+from ..energy.fields import Real, Spin
+from ..energy.stencils import SITE, Stencil
+from ..energy.terms import Term
+
+STIFFNESS = 500.0
+"""Holds a real site of the padding about as firmly as data hold one of the page, which suits the solvers."""
+
+
+def confine(
+    energy: Energy, shape: Sequence[int], extent: Any, start: Mapping[str, Any], *, sampling: bool = False
+) -> Energy:
+    """`energy` without the cliques that reach past `extent`, on a tile of `shape`. Sites there are held at `start`.
+
+    The extent is a value, not a shape: all tiles of one shape share a compiled program. Discrete sites are held only
+    for `sampling`, where their noise would hide chains that have not mixed. In a search it would heat the annealing.
+    """
+
+    @functools.cache
+    def inside(grid: tuple[int, int]) -> jax.Array:
+        rows, columns = (np.arange(grid[n]) * (shape[n] / grid[n]) < extent[n] for n in range(2))
+        return jax.device_put(rows[:, None] & columns)
+
+    def confined(term: Term) -> Term:
+        if not isinstance(term.support, Stencil):
+            return term
+        call, grid = term.call, next(grid.shape[:2] for grid in term.call.inputs() if grid.shape)
+        return Term(
+            Call(_within(call.function), (inside(grid), *call.grids), call.parameters), term.support, term.scale
+        )
+
+    holds = (
+        _held(field, start.get(name, int(isinstance(field, Spin))), inside(field.shape), stiffness=STIFFNESS)
+        for name, field in energy.fields.items()
+        if sampling or isinstance(field, Real)
+    )
+    return sum(holds, Energy(tuple(map(confined, energy.terms))))
+
+
+@functools.lru_cache(maxsize=1024)
+def _within(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Cached, since an energy's functions are static by identity."""
+
+    @functools.wraps(function)
+    def within(inside: jax.Array, /, *grids: jax.Array, **parameters: Any) -> jax.Array:
+        whole = functools.reduce(operator.and_, (inside[at] for at in np.ndindex(inside.shape)))
+        return jnp.where(whole, function(*grids, **parameters), 0)
+
+    return within
+
+
+@clique(SITE)
+def _held(value: jax.Array, start: jax.Array, inside: jax.Array, *, stiffness: float) -> jax.Array:
+    return jnp.where(inside, 0, stiffness * (value - start) ** 2)

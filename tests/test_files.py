@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
-from mrftext.imaging.arrays import as_frames, as_grey
+from mrftext.imaging.arrays import as_burst, as_grey
 from mrftext.pages.read import Page, count_pages, iter_pages, read
 from mrftext.pages.write import check_writable, write
 
@@ -151,7 +151,7 @@ def test_a_dark_page_stays_dark_if_its_depth_is_known(tmp_path):
 
 def test_the_frames_of_a_burst_share_a_white():
     frames = np.array([[[300, 4090]], [[300, 4100]], [[100, 1000]]], np.uint16)
-    np.testing.assert_allclose(as_frames(frames, colour=False), frames / [[[16383]], [[16383]], [[1023]]], atol=1e-6)
+    np.testing.assert_allclose(as_burst(frames, colour=False), frames / [[[16383]], [[16383]], [[1023]]], atol=1e-6)
 
 
 @pytest.mark.parametrize("photometric", [0, 1])
@@ -230,9 +230,7 @@ def test_a_pdf_without_a_scan_is_drawn_at_300_dpi(tmp_path):
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "jp2", "webp", "bmp", "pgm", "pdf"])
 def test_a_truncated_file_is_never_misread(tmp_path, suffix):
     path = tmp_path / f"cut.{suffix}"
-    write(path, [Page(BITS), Page(GREY), Page(BITS)] if suffix == "tif" else Page(GREY))
-    if suffix == "pdf":  # In one revision: a PDF cut just after an earlier one is a valid, older file.
-        Image.fromarray(BYTES).save(path, save_all=True, append_images=[Image.fromarray(BITS)])
+    write(path, [Page(BITS), Page(GREY), Page(BITS)] if suffix in ("tif", "pdf") else Page(GREY))
     whole = path.read_bytes()
     for length in range(0, len(whole) - 40, 29):
         path.write_bytes(whole[:length])
@@ -241,10 +239,17 @@ def test_a_truncated_file_is_never_misread(tmp_path, suffix):
 
 
 def test_a_pdf_cut_in_its_last_revision_is_refused(tmp_path):
-    write(tmp_path / "a.pdf", [Page(GREY)] * 3)
+    for append in False, True:
+        Image.fromarray(BYTES).save(tmp_path / "a.pdf", append=append)
     (tmp_path / "a.pdf").write_bytes((tmp_path / "a.pdf").read_bytes()[:-600])
     with pytest.raises(ValueError, match="truncated"):
         read(tmp_path / "a.pdf")
+
+
+def test_a_long_pdf_keeps_its_pages_in_order(tmp_path):
+    pages = [np.roll(BITS, n) for n in range(17)]
+    write(tmp_path / "a.pdf", map(Page, pages))
+    assert_reads(tmp_path / "a.pdf", *pages)
 
 
 def test_what_is_no_image(tmp_path):

@@ -61,7 +61,7 @@ def as_pixels(array: ArrayLike, *, colour: bool) -> NDArray[np.float32]:
     return grey
 
 
-def as_frames(arrays: Sequence[ArrayLike], *, colour: bool) -> list[NDArray[np.float32]]:
+def as_burst(arrays: Sequence[ArrayLike], *, colour: bool) -> list[NDArray[np.float32]]:
     """As `as_pixels`, for views of one page."""
     images = [as_pixels(array, colour=colour) for array in arrays]
     return on_one_scale(images, [inferred_white(np.asarray(array)) for array in arrays])

@@ -18,15 +18,20 @@ _POINTS_PER_INCH = 72
 _DPI_WITHOUT_SCAN = 300
 _INSET = 0.02
 _TAIL_BYTES = 2**20
+# PDFium keeps every scan that it has read until the document is closed.
+_PAGES_AN_OPENING = 8
 
 
 def pdf_pages(file: BinaryIO, max_pixels: int, colour: bool) -> Iterator[Decode]:
     """The pages of a PDF file as a viewer shows them: rotated, cropped and with their layers merged."""
     _check_complete(file)
     with closing(pdfium.PdfDocument(file)) as document:
-        for index in range(len(document)):
-            with closing(document[index]) as page:
-                yield _lay_out(page, max_pixels, colour)
+        count = len(document)
+    for first in range(0, count, _PAGES_AN_OPENING):
+        with closing(pdfium.PdfDocument(file)) as document:
+            for index in range(first, min(first + _PAGES_AN_OPENING, count)):
+                with closing(document[index]) as page:
+                    yield _lay_out(page, max_pixels, colour)
 
 
 def _check_complete(file: BinaryIO) -> None:

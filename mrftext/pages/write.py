@@ -13,6 +13,7 @@ from PIL import Image, TiffImagePlugin
 
 from ..imaging.arrays import as_grey
 from .page import Page
+from .pdf_writer import PdfWriter
 
 FORMATS = {
     ".png": "PNG",
@@ -47,14 +48,20 @@ def write(path: str | os.PathLike[str], pages: Page | Iterable[Page], *, float32
     path = Path(path)
     kind = _format(path, float32=float32)
     with atomic(path) as file:
-        count = 0
+        count, pdf = 0, PdfWriter(file) if kind == "PDF" else None
         for count, page in enumerate([pages] if isinstance(pages, Page) else pages, 1):
             _format(path, pages=count)
             image = _to_image(np.asarray(page.pixels), float32)
             with _writing(path):
-                _append(file, image, kind, {"dpi": page.dpi} if page.dpi else {}, first=count == 1)
+                if pdf:
+                    pdf.add(image, page.dpi)
+                else:
+                    _append(file, image, kind, {"dpi": page.dpi} if page.dpi else {})
         if count == 0:
             raise ValueError(f"cannot write {path}: there are no pages")
+        if pdf:
+            with _writing(path):
+                pdf.finish()
 
 
 def check_writable(path: str | os.PathLike[str], *, pages: int = 1, float32: bool = False) -> None:
@@ -99,15 +106,12 @@ def _to_image(pixels: np.ndarray, float32: bool) -> Image.Image:
     return Image.fromarray(np.rint(as_grey(pixels).clip(0, 1) * 255).astype(np.uint8))
 
 
-def _append(file: IO[bytes], image: Image.Image, kind: str, options: dict[str, Any], *, first: bool) -> None:
+def _append(file: IO[bytes], image: Image.Image, kind: str, options: dict[str, Any]) -> None:
     """Add one page to an open file."""
     if kind == "TIFF":
         file.seek(0)
         with TiffImagePlugin.AppendingTiffWriter(file) as tiff:
             image.save(tiff, kind, compression="group4" if image.mode == "1" else "tiff_adobe_deflate", **options)
-    elif kind == "PDF":
-        quality = {} if image.mode == "1" else _OPTIONS["JPEG"]
-        image.save(file, kind, append=not first, title=None, **quality, **options)
     else:
         image = image.convert("L") if kind == "JPEG2000" and image.mode == "1" else image
         image.save(file, kind, **_OPTIONS.get(kind, {}), **options)

@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Document:
         if self.pages == 1:
             self._only = result
         else:
-            maps = {} if result.uncertainty is None else {"uncertainty": result.uncertainty.pixels}
+            maps: dict[str, Any] = {} if result.uncertainty is None else {"uncertainty": result.uncertainty.pixels}
             about = json.dumps([result.page.dpi, result.facts], default=str)
             with atomic(self.folder / f"{number}.npz") as file:
                 np.savez_compressed(file, image=result.page.pixels, about=about, **maps)

@@ -84,7 +84,8 @@ class Recipe:
         import jax
 
         values = [(name, sha256(Path(value)) if _is_file(value) else value) for name, value in self._values()]
-        choice = (self.job, self.model in (None, "auto"), self.uncertainty, self.seed, jax.config.x64_enabled)
+        automatic = self.job == "superres" and self.model in (None, "auto")
+        choice = (self.job, automatic, self.uncertainty, self.seed, jax.dtypes.canonicalize_dtype(float).name)
         parts = [_library(), choice, values, [sha256(path) for path in self.files()]]
         return hashlib.sha256(json.dumps(parts, default=_listed).encode()).hexdigest()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import jax
 
 NEED_DATA = ["ising_map", "books", "binarization", "denoising", "calibration", "unknown_camera", "formats"]
-NAMES = ["quadratic_map", "patch_search", "gibbs", "gaussian_posterior", "archive", *NEED_DATA]
+NAMES = ["quadratic_map", "patch_search", "gibbs", "gaussian_posterior", "archive", "large_pages", *NEED_DATA]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

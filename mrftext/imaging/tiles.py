@@ -11,7 +11,7 @@ import numpy as np
 STEP = 16
 """Tiles begin and end at multiples of this many input pixels, so that a strided filter sees each as on the page."""
 LARGEST = 1024
-SIDES = (32, 64, 128, 256, 512, 768)
+SIDES = (32, 64, 96, 128, 256, 512, 768)
 """The sides of tiles below the largest."""
 OVERHEAD = 200**2
 """What one more tile costs, in pixels."""
@@ -85,7 +85,7 @@ def tiles(
         top = next(side for side in itertools.count(largest // step * step, step) if 3 * stride(side) >= side > 0)
         sides = sorted({side // step * step for side in SIDES if step <= side < top} | {top})
         # Tiles are square, but for a strip of a page: every further shape is a further compilation.
-        narrow = {side: step * math.ceil(side / 4 / step) for side in sides if side > SIDES[2]}
+        narrow = {side: step * math.ceil(side / 4 / step) for side in sides if side >= 256}
         strips = [(n, side) if ends[0] <= n else (side, n) for side, n in narrow.items() if min(ends) <= n]
         shape = min([(side, side) for side in sides] + strips, key=cost)
     down, across = (_spans(page[n], ends[n], shape[n], int(count(ends[n], shape[n])), step) for n in range(2))

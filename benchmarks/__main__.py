@@ -12,6 +12,7 @@ from pathlib import Path
 import jax
 
 NEED_DATA = ["ising_map", "books", "binarization", "denoising", "calibration", "unknown_camera", "formats"]
+NEED_DATA += ["learned_books", "ocr", "learned_pages"]
 NAMES = ["quadratic_map", "patch_search", "gibbs", "gaussian_posterior", "archive", "large_pages", *NEED_DATA]
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from .harness import table
 from .pages import YEARS, labelled
 
 PEERS = ["OTSU", "SAUVOLA", "ISAUVOLA", "WOLF", "NICK", "SU", "GATOS"]
-MODELS = ["howe2013"]
+MODELS = ["howe2013", "learned_binarize"]
 
 
 def doxa(name, page):

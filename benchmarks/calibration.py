@@ -7,7 +7,7 @@ import mrftext as mrf
 
 from . import books
 from .harness import table
-from .pages import book_pages, flipped, labelled
+from .pages import UNSEEN, book_pages, flipped, labelled
 
 
 def grey_scores(data, book, psf, model, **settings):
@@ -22,10 +22,11 @@ def grey_scores(data, book, psf, model, **settings):
     return books.rmse(result.image, truth), covered, mrf.calibration.rank_correlation(*grids)
 
 
-def grey_rows(data):
-    for model in ("park2005", "joint"):
+def grey_rows(data, models=("learned_superres", "park2005", "joint")):
+    for model in models:
+        names = UNSEEN if model == "learned_superres" else books.BOOKS
         for blur, psf in books.BLURS.items():
-            error, covered, rank = np.transpose([grey_scores(data, book, psf, model) for book in books.BOOKS])
+            error, covered, rank = np.transpose([grey_scores(data, book, psf, model) for book in names])
             ranges = (f"{v.mean():.2f} ({v.min():.2f} to {v.max():.2f})" for v in (covered, rank))
             yield model, blur, f"{error.mean():.4f}", *ranges
 
@@ -37,11 +38,19 @@ def ink_error(job, pairs, **settings):
     return mrf.calibration.reliability(*(np.concatenate([g.ravel() for g in grids]) for grids in (maps, truths))).error
 
 
-def ink_rows(data):
-    yield "howe2013", "DIBCO 2016", f"{ink_error(mrf.binarize, labelled(data, '2016'), model='howe2013'):.3f}"
-    crops = [page[700:1212, 500:1012] for page in list(book_pages(data))[1::2]]
-    pairs = [(flipped(crop, 0.1), ~crop) for crop in crops]
-    yield "chen2020", "books, 10% flipped", f"{ink_error(mrf.denoise, pairs, model='chen2020'):.3f}"
+def ink_rows(data, classic=True):
+    def row(job, model, name, pairs):
+        return model, name, f"{ink_error(job, pairs, model=model):.3f}"
+
+    for year in ("2013", "2016"):
+        yield row(mrf.binarize, "learned_binarize", f"DIBCO {year}", labelled(data, year))
+    for model, pages in [("learned_denoise", book_pages(data, UNSEEN)), ("chen2020", list(book_pages(data))[1::2])][
+        : 1 + classic
+    ]:
+        crops = [page[700:1212, 500:1012] for page in pages]
+        yield row(mrf.denoise, model, "books, 10% flipped", [(flipped(crop, 0.1), ~crop) for crop in crops])
+    if classic:
+        yield row(mrf.binarize, "howe2013", "DIBCO 2016", labelled(data, "2016"))
 
 
 def run(data):

@@ -5,6 +5,8 @@ import numpy as np
 from mrftext.pages.read import read
 
 YEARS = ["2009", "2010", "2011", "2012", "2013", "2014", "2016"]
+UNSEEN = "de"
+"""The books that no learned model was trained on."""
 
 
 def labelled(data, name):
@@ -15,9 +17,9 @@ def labelled(data, name):
         yield read(path)[0].pixels, read(truth)[0].pixels < 0.5
 
 
-def book_pages(data):
+def book_pages(data, books="abcde"):
     """The 1-bit pages at 300 dpi, true for paper."""
-    return (read(path)[0].pixels > 0.5 for path in sorted((data / "books").glob("*.png")))
+    return (read(path)[0].pixels > 0.5 for path in sorted((data / "books").glob(f"[{books}]*.png")))
 
 
 def flipped(page, rate, seed=0):

@@ -39,3 +39,12 @@ def energy(page: Array, *, network: Any, dark: float, light: float, rate: float,
     y = jnp.clip((dark + light - 2 * page) / (light - dark), -1, 1)
     s, (h, (right, down)) = mrf.Spin("s", page.shape), terms(y, rate, negative, network)
     return mrf.ising_field(s, h) + mrf.edge_coupling(s, mrf.per_clique(right, down))
+
+
+def options() -> dict[str, Any]:
+    """Plain paper makes up most of the energy, so the gap must be a small share of it."""
+    return {"method": "relaxation", "tol": 1e-5}
+
+
+def sampling(*, temperature: float = 1.0) -> dict[str, Any]:
+    return {"temperature": temperature, "num_samples": 200, "num_warmup": 20, "num_chains": 1}

@@ -40,6 +40,7 @@ from .imaging.edges import canny as canny
 from .imaging.edges import gradient as gradient
 from .imaging.edges import trace_edges as trace_edges
 from .imaging.filters import gaussian as gaussian
+from .imaging.filters import local_maximum as local_maximum
 from .imaging.interpolation import bicubic as bicubic
 from .imaging.levels import levels as levels
 from .imaging.levels import shading as shading

@@ -7,17 +7,18 @@ import numpy as np
 from scipy import ndimage
 
 import mrftext as mrf
+from mrftext.learning.objectives import mean_field
 
 from . import sources
 from .textures import between, clouds, halve, jpeg, ramp, step, window
 from .typeset import impression
 
-PAGE, SIDE, BATCH = 288, 128, 8
+PAGE, SIDE, BATCH = 240, 128, 6
 LEVELS = [(16, 1, 1), (32, 1, 1), (64, 1, 1), (64, 1, 0)]
 
 
 def fresh():
-    return {"unet": mrf.new_unet(2, 1, 3, LEVELS)}
+    return {"unet": mrf.new_unet(4, 1, 3, LEVELS)}
 
 
 def real(rng, data):
@@ -96,11 +97,13 @@ def ruled(rng, grey, contrast):
     return grey
 
 
-def surround(rng, grey, ink):
+def surround(rng, grey, ink, side):
     """The page ends: at the scanner's dark or light bed, at the edges of the other leaves, or in a gutter."""
     straight = rng.random() < 0.35
-    angle = np.pi / 2 * rng.integers(4) + (0 if straight else rng.normal(0, 0.03))
-    beyond = ramp(rng, PAGE, angle) + (0 if straight else between(rng, 0.2, 5) * clouds(rng, PAGE, between(rng, 6, 80)))
+    angle = np.pi / 2 * side + (0 if straight else rng.normal(0, 0.03))
+    beyond = ramp(rng, PAGE, angle) + (
+        0 if straight else between(rng, 0.15, 3) * clouds(rng, PAGE, between(rng, 6, 80))
+    )
     bed = rng.choice([0, rng.uniform(0, 0.15), rng.uniform(0, 0.4), rng.uniform(0.3, 1)])
     bed = bed * (1 + 0.05 * clouds(rng, PAGE, 30)) + (bed > 0) * between(rng, 0.003, 0.04) * clouds(rng, PAGE, 1.5)
     if rng.random() < 0.45:
@@ -118,18 +121,18 @@ def surround(rng, grey, ink):
 @functools.lru_cache(maxsize=BATCH)
 def damaged(data, number):
     rng = np.random.default_rng([2, number])
-    grey, ink, contrast = real(rng, data) if (labelled := rng.random() < 0.7) else rendered(rng, data)
+    grey, ink, contrast = real(rng, data) if (labelled := rng.random() < 0.72) else rendered(rng, data)
     clean = grey.min() == 0 and np.isin(grey, (0, 1)).all()
 
     def chance(share):
-        return rng.random() < share * (0.6 if labelled else 0 if clean else 1.3)
+        return rng.random() < share * (0.5 if labelled else 0 if clean else 1.2)
 
     if chance(0.5):  # as another channel of coloured ink would be
         power = between(rng, 0.55, 1.8)
         grey, contrast = grey.clip(0) ** power, 1 - (1 - min(contrast, 0.97)) ** power
     if chance(0.35):  # fading, all over or in places
         paper = ndimage.uniform_filter(ndimage.maximum_filter(halve(grey), 9), 15).repeat(2, 0).repeat(2, 1)
-        keep = rng.uniform(0.25, 0.8)
+        keep = min(max(rng.uniform(0.3, 0.8), 0.16 / max(contrast, 0.01)), 1)
         local = keep + (1 - keep) * step(clouds(rng, PAGE, 130), 1) if rng.random() < 0.6 else keep
         grey, contrast = paper + local * (grey - paper), contrast * np.max(local)
     elif chance(0.6):
@@ -141,11 +144,11 @@ def damaged(data, number):
     if chance(0.2):  # a shadow, or a coloured band
         across = ramp(rng, PAGE, 0 if rng.random() < 0.3 else None)
         across = rng.uniform(15, 80) - abs(across) if rng.random() < 0.4 else across
-        grey = grey * (1 - rng.uniform(0.15, 0.68) * step(across, between(rng, 0.5, 200)))
+        grey = grey * (1 - rng.uniform(0.15, 0.6) * step(across, between(rng, 0.5, 200)))
     if not clean:
-        grey = grey * min(between(rng, 0.7, 1.35), 1.05 / np.median(grey))
-    for _ in range(rng.integers(1, 3) * (rng.random() < 0.14)):
-        grey, ink = surround(rng, grey, ink)
+        grey = grey * min(between(rng, 0.7, 1.35), 1.03 / np.quantile(grey[::4, ::4], 0.85))
+    for side in rng.integers(4) + np.arange(rng.integers(1, 3) * (rng.random() < 0.14)):
+        grey, ink = surround(rng, grey, ink, side)
     if chance(0.4):
         grey = grey + between(rng, 0.003, 0.03 + 0.07 * contrast) * clouds(rng, PAGE, 1 + (rng.random() < 0.3))
     if not ink.any() and chance(0.4):
@@ -156,12 +159,16 @@ def damaged(data, number):
 
 
 def example(data, n):
-    """Four steps in a row take the four corners of the same pages."""
-    corner = n // BATCH % 4
-    grey, depth, ink, contrast = damaged(data, n // (4 * BATCH) * BATCH + n % BATCH)
+    """Two steps in a row take opposite corners of the same pages."""
+    grey, depth, ink, contrast = damaged(data, n // (2 * BATCH) * BATCH + n % BATCH)
     rng = np.random.default_rng([3, n])
-    top, left = ((PAGE - SIDE) * far + (1 - 2 * far) * max(rng.integers(-8, 32), 0) for far in divmod(corner, 2))
+    top, left = abs((PAGE - SIDE) * (n // BATCH % 2) - rng.integers(-8, 40, 2).clip(0))
     turns = rng.integers(1, 4) if rng.random() < 0.08 else 0
     grey, depth, ink = (np.rot90(g[top : top + SIDE, left : left + SIDE], turns) for g in (grey, depth, ink))
     given = {"page": grey, "depth": depth, "contrast": np.float32(contrast), "negative": np.False_}
     return given, np.where(ink, np.float32(1), np.float32(-1))
+
+
+def objective(energy, truth, key):
+    """The root keeps the few hopeless windows from drowning the rest."""
+    return (mean_field(energy, truth, key) + 0.02) ** 0.5

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 import mrftext as mrf
+from mrftext.models import learned_superres
 
 from . import sources
 from .textures import between, clouds, halve, jpeg, ramp, step, window
@@ -16,23 +17,12 @@ from .typeset import impression
 SIDE = 96
 LEVELS = [(32, 1, 2), (64, 2, 1), (96, 2, 0)]
 # The zoom and the number of frames, with their shares. Each pair compiles once.
-CAMERAS = {
-    (2, 1): 20,
-    (2, 2): 4,
-    (2, 4): 30,
-    (2, 12): 3,
-    (3, 1): 6,
-    (3, 5): 8,
-    (4, 1): 14,
-    (4, 4): 6,
-    (4, 16): 6,
-    (1, 1): 3,
-}
+CAMERAS = {(2, 1): 22, (2, 4): 38, (2, 10): 3, (3, 1): 5, (3, 3): 7, (4, 1): 13, (4, 4): 5, (4, 16): 5, (1, 1): 2}
 PHOTOGRAPHS = ["astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "rocket"]
 
 
 def fresh():
-    return {"unet": mrf.new_unet(2, 5, 4, LEVELS), "log_trust": np.log(np.array([1, 0.01, 0.01], np.float32))}
+    return {"unet": mrf.new_unet(4, 6, 4, LEVELS), "log_trust": np.log(np.array([1, 0.01, 0.01], np.float32))}
 
 
 @functools.cache
@@ -44,16 +34,16 @@ def cover(rng, data, zoom):
     """The ink of a book or of rendered text, mostly as a 1-bit scan reduced by 2 or a little softer."""
     em = zoom * (between(rng, 7.5, 16) if rng.random() < 0.8 else between(rng, 5, 60))
     kind = rng.random()
-    if kind < 0.3:
+    if kind < 0.35:
         scale = 46 / em if zoom < 4 or rng.random() < 0.5 else 1.0
         page, stretch = sources.book(rng, data), between(rng, 0.92, 1.08)
         if scale == 1:
             return sources.inked(rng, lambda: window(rng, page, SIDE))
         ink = sources.inked(rng, lambda: window(rng, page, 2 * SIDE, scale / 2, rng.normal(0, 0.01), stretch))
         return halve(ink > rng.uniform(0.3, 0.7))
-    if kind < 0.5:
+    if kind < 0.52:
         return halve(impression(rng, 2 * SIDE, 2 * em, wear=0))
-    if kind < 0.56 and zoom > 2:
+    if kind < 0.58 and zoom > 2:
         return np.float32(impression(rng, SIDE, em) > 0.5)
     ink = impression(rng, 2 * SIDE, 2 * em)
     return halve(ink > 0.5 if rng.random() < 0.7 else ink)
@@ -99,12 +89,12 @@ def burst(rng, data, cameras):
         noise *= np.exp(rng.normal(0, 0.2))
         shifts[1:] += rng.normal(0, between(rng, 0.01, 0.1) * zoom / 2, (count - 1, 2))
     ink, paper = mrf.levels(frames[0])
-    # A whole page has other levels than this window of it.
-    contrast = max(abs(paper - ink), 0.1) * np.exp(rng.normal(0.03, 0.1))
-    paper = (paper if ink < paper else ink) + contrast * (rng.normal(0, 0.3) if rng.random() < 0.1 else 0)
-    contrast = max(contrast, np.ptp(truth) / 5) if truth.std() > 0.03 else between(rng, 0.1, 1)
+    ink, paper = min(ink, paper), max(ink, paper)
+    if rng.random() < 0.15:  # the whole page has other levels than this window of it
+        ink, paper = ink * rng.random(), paper + (paper - ink) * rng.uniform(-0.15, 0.6)
+    found = learned_superres.scale(min(ink, paper - np.ptp(truth) / 4), paper)
     camera = mrf.Camera(zoom, psf, noise, shifts, radius=4 * zoom)
-    return {"frames": frames, "camera": camera, "paper": np.float32(paper), "contrast": np.float32(contrast)}, truth
+    return {"frames": frames, "camera": camera, **{name: np.float32(v) for name, v in found.items()}}, truth
 
 
 def example(data, n):

@@ -52,8 +52,6 @@ def fit(
         found = fine_tune(loaded.module, pairs, steps=steps, rate=rate, checkpoint=checkpoint, seed=seed, **chosen)
         save_weights(output, found.parameters)
         checkpoint.unlink()
-    tenth = max(steps // 10, 1)
-    say(
-        f"The loss on {len(pairs)} pairs went from {found.losses[:tenth].mean():.4g} to {found.losses[-tenth:].mean():.4g}."
-    )
+    before, after = (part[: max(steps // 10, 1)].mean() for part in (found.losses, found.losses[::-1]))
+    say(f"The loss on {len(pairs)} pairs went from {before:.4g} to {after:.4g}.")
     say(f"Wrote {output}. Use it with: --set {shlex.quote(f'weights={output}')}")

@@ -1,5 +1,6 @@
-"""Separable linear filters in JAX."""
+"""Separable filters in JAX."""
 
+import functools
 from typing import Literal
 
 import jax
@@ -58,6 +59,16 @@ def gaussian(image: ArrayLike, sigma: ArrayLike, *, radius: int | None = None, m
     if mode == "inside":
         rows, columns = (_correlate(jnp.ones(n, image.dtype), taps, -1, mode) for n in image.shape[-2:])
         image = image * (1 / rows[:, None]) * (1 / columns)
+    return image
+
+
+def local_maximum(image: ArrayLike, radius: int) -> Array:
+    """The largest value within `radius` rows and columns of each pixel of a float image."""
+    image = jnp.asarray(image)
+    for axis in (0, 1):
+        padded = jnp.pad(image, [(radius * (n == axis),) * 2 for n in (0, 1)], constant_values=-jnp.inf)
+        views = (lax.slice_in_dim(padded, n, n + image.shape[axis], axis=axis) for n in range(2 * radius + 1))
+        image = lax.optimization_barrier(functools.reduce(jnp.maximum, views))  # or XLA redoes it for each view
     return image
 
 

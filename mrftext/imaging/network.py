@@ -4,12 +4,14 @@ Its weights are a plain nested dict, whose shapes say what the architecture is: 
 It works at half resolution and below, with channels last, which is what XLA convolves quickest on a CPU.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
 Weights = dict[str, Any]
 
@@ -94,9 +96,26 @@ def _blocks(blocks: Weights, x: jax.Array, code: jax.Array) -> jax.Array:
     return x
 
 
+@jax.custom_jvp
 def _convolve(x: jax.Array, matrix: jax.Array) -> jax.Array:
     kernel = matrix.reshape(3, 3, x.shape[-1], -1)
     return jax.lax.conv_general_dilated(x[None], kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))[0]
+
+
+@functools.partial(_convolve.defjvp, symbolic_zeros=True)
+def _convolve_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """The kernel's part is written as one matrix product: XLA's own gradient for it is several times slower."""
+    (x, matrix), (dx, dmatrix), parts = primals, tangents, []
+    if not isinstance(dx, SymbolicZero):
+        parts.append(_convolve.fun(dx, matrix))
+    if not isinstance(dmatrix, SymbolicZero):
+        rows, columns, channels = x.shape
+        padded = jnp.pad(x, [(0, 0), (1, 1), (0, 0)])
+        across = jnp.concatenate([padded[:, n : n + columns] for n in range(3)], axis=-1).reshape(-1, 3 * channels)
+        product = across @ dmatrix.reshape(3, 3 * channels, -1).swapaxes(0, 1).reshape(3 * channels, -1)
+        for n, part in enumerate(jnp.split(product.reshape(rows, columns, -1), 3, axis=-1)):
+            parts.append(jax.lax.pad(part, part.dtype.type(0), [(1 - n, n - 1, 0), (0, 0, 0), (0, 0, 0)]))
+    return _convolve(x, matrix), sum(parts[1:], parts[0])
 
 
 def _fold(x: jax.Array) -> jax.Array:

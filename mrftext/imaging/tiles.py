@@ -11,8 +11,8 @@ import numpy as np
 STEP = 16
 """Tiles begin and end at multiples of this many input pixels, so that a strided filter sees each as on the page."""
 LARGEST = 1024
-SIDES = (32, 64, 96, 128, 256, 512, 768)
-"""The sides of tiles below the largest."""
+SIDES = (32, 64, 96, 128, 256, 512, 768, 960)
+"""The sides of tiles below the largest. The last suits A4 and Letter at 300 dpi."""
 OVERHEAD = 200**2
 """What one more tile costs, in pixels."""
 

@@ -25,7 +25,7 @@ SMALL = 2**18
 """Below this many sites steps are cheap, and by default they go on to a proportionally smaller gap."""
 ITERATIONS = 20_000
 STEPS = 20
-"""Between two looks at the gap."""
+"""Between two looks at the gap; half as many at first, since a strong field needs no more."""
 BALANCE = 6.0
 """Lengthens the primal steps and shortens the dual ones."""
 OVERSHOOT = 1.5
@@ -53,7 +53,8 @@ def relax(problem: SpinProblem, start: Values | None, budget: Budget, wanted: An
     cut = cut._replace(h=jnp.clip(cut.h, -limit, limit))
     ignored = sum(2 * jnp.maximum(-J, 0).sum() for J in planes.values())
     # Most of a page has the value that the field prefers overall, and news travels under a pixel a step.
-    s = jnp.full_like(cut.h, jnp.sign(cut.h.sum())) if start is None else start[problem.name]
+    usual = jnp.where(2 * jnp.abs(cut.h) > limit, jnp.sign(cut.h), jnp.sign(cut.h.sum()))
+    s = usual if start is None else start[problem.name]
 
     tol = TOLERANCE if budget.tol is None else budget.tol
     aim = tol * min(max(s.size / SMALL, 1e-3), 1) if budget.tol is None else tol
@@ -74,7 +75,7 @@ def relax(problem: SpinProblem, start: Values | None, budget: Budget, wanted: An
 
     def advance(loop: Any) -> Any:
         state, done = loop[0], jnp.maximum(loop[1], 0)
-        steps = jnp.minimum(STEPS + done // 16, iterations - done)
+        steps = jnp.minimum(jnp.where(done < STEPS, STEPS // 2, STEPS + done // 16), iterations - done)
         state, information = solver.update(state, solver.init_state(state), steps)
         return state, done + steps, information.aux
 

@@ -14,7 +14,7 @@ from .restore import Restoration, restore
 def binarize(
     data: Any,
     *,
-    model: ModelSource = "howe2013",
+    model: ModelSource = "learned_binarize",
     uncertainty: bool = False,
     seed: int = 0,
     tile: int | None = LARGEST,
@@ -36,7 +36,7 @@ def binarize(
 def denoise(
     data: Any,
     *,
-    model: ModelSource = "chen2020",
+    model: ModelSource = "learned_denoise",
     uncertainty: bool = False,
     seed: int = 0,
     tile: int | None = LARGEST,

@@ -9,7 +9,6 @@ from ..energy.algebra import Energy
 from ..energy.fields import Values
 from ..imaging.camera import Camera
 from ..inference.discrete import SpinProblem
-from ..inference.problems import shifted
 
 LEAST_INK = 0.01
 LEAST_CONTRAST = 0.25
@@ -23,8 +22,7 @@ def flip_chance(energy: Energy, values: Values, temperature: jax.Array) -> jax.A
     if not isinstance(problem, SpinProblem):
         return None
     s = values[problem.name]
-    pulls = (J * shifted(s, step) + shifted(J * s, (-step[0], -step[1])) for step, J in problem.planes().items())
-    return jax.nn.sigmoid(-2 * s * sum(pulls, problem.h) / jnp.ravel(temperature)[-1])
+    return jax.nn.sigmoid(-2 * s * problem.felt(s) / jnp.ravel(temperature)[-1])
 
 
 @jax.jit

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..imaging.arrays import as_grey, as_pixels
+from ..imaging.arrays import as_burst, as_grey
 from ..imaging.camera import Camera
-from ..imaging.levels import is_scene
 from ..imaging.tiles import LARGEST
 from ..learning.camera import estimate_camera
 from .colour import colourise
 from .loader import ModelSource, load
 from .restore import Restoration, log, restore
 
-TEXT_MODEL = "park2005"
 MAX_PIXELS = 100_000_000
 """The largest result; what a model finds on the whole page can take tens of bytes a pixel."""
 
@@ -38,9 +36,8 @@ def superres(
     Args:
         data: one frame, or a sequence of frames of one size; grey or colour, integers or floats in [0, 1].
             Colour frames give a colour image.
-        model: a ready-made model's name, or the path of a model file. `"auto"` is `park2005`, except for a
-            photograph of more than one sheet, where examples of text would draw strokes that are not there: with
-            no settings given, that gets `huber`.
+        model: a ready-made model's name, or the path of a model file. `"auto"` is `learned_superres`, or
+            `park2005` if `examples` are given.
         uncertainty: also find each pixel's posterior standard deviation.
         seed: for whatever is drawn at random.
         tile: the longest side of a tile, in pixels of the result; `None` solves the page in one piece.
@@ -48,17 +45,14 @@ def superres(
             the first frame's grid. Frames that do not fit are left out, and listed in `settings["dropped"]`.
         settings: the model's settings. `examples` takes sharp images of similar text.
     """
+    settings = {name: value for name, value in settings.items() if name != "examples" or value is not None}
     images = as_frames(data, shifts)
     frames = np.stack([as_grey(image) for image in images])
-    if model == "auto" and not settings and is_scene(frames[0]):
-        # A real camera departs from the model alike in all its frames, so more of them do not earn more trust.
-        model, settings = "huber", {"weight": 10.0 * max(len(frames), 3)}
-    model = TEXT_MODEL if model == "auto" else model
-    chosen = load(model, "superres")
+    chosen = load(automatic("examples" in settings) if model == "auto" else model, "superres")
     chosen.check(settings)
     _check_size(Camera(zoom, 1, 1, [(0, 0)] if shifts is None else shifts), frames)
-    if settings.get("examples") is not None:
-        settings["examples"] = _images(settings["examples"])
+    if "examples" in settings:
+        settings["examples"] = [as_grey(example) for example in _listed(settings["examples"])]
 
     log.info("Estimating the camera")
     camera, matched, kept = estimate_camera(frames, zoom, psf=psf, noise=noise, shifts=shifts, angles=angles)
@@ -74,6 +68,11 @@ def superres(
     return dataclasses.replace(result, image=np.clip(image, 0, 1), settings=used | result.settings)
 
 
+def automatic(examples: bool) -> str:
+    """The model that `"auto"` stands for."""
+    return "park2005" if examples else "learned_superres"
+
+
 def _check_size(camera: Camera, frames: np.ndarray) -> None:
     rows, columns = camera.grid(frames)
     if rows * columns > MAX_PIXELS:
@@ -87,7 +86,7 @@ def _check_size(camera: Camera, frames: np.ndarray) -> None:
 
 def as_frames(data: Any, shifts: Any) -> list[np.ndarray]:
     """One frame or several, as a list of images of one size that keep any colour."""
-    frames = _images(data, None if shifts is None else len(shifts), colour=True)
+    frames = as_burst(_listed(data, None if shifts is None else len(shifts)), colour=True)
     if not frames:
         raise ValueError("There are no frames.")
     for n, frame in enumerate(frames):
@@ -98,11 +97,11 @@ def as_frames(data: Any, shifts: Any) -> list[np.ndarray]:
     return frames
 
 
-def _images(data: Any, count: int | None = None, colour: bool = False) -> list[np.ndarray]:
+def _listed(data: Any, count: int | None = None) -> list[Any]:
     """One image or several, as a list. `count`, if known, tells narrow frames from colour channels."""
     if isinstance(data, list | tuple):
         single = len(data) > 0 and np.ndim(data[0]) < 2
     else:
         shape = np.shape(data)
         single = len(shape) < 3 or (len(shape) == 3 and shape[-1] <= 4 and shape[0] != count)
-    return [as_pixels(image, colour=colour) for image in ([data] if single else data)]
+    return [data] if single else list(data)

@@ -22,7 +22,7 @@ def read_pairs(folder: Path, *, bursts: bool, max_pixels: int = MAX_PIXELS) -> d
     def pages(paths: list[Path]) -> list[Any]:
         return [page.pixels for path in paths for page in read(path, max_pixels=max_pixels)]
 
-    pairs = {}
+    pairs: dict[str, tuple[Any, Any]] = {}
     for name in sorted(truths):
         data, truth = pages(images[name]), pages(truths[name])
         data = [data] if bursts and len(truth) == 1 else data

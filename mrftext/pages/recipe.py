@@ -57,7 +57,9 @@ class Recipe:
         """The model whose settings apply."""
         name = self.model or inspect.signature(self._function()).parameters["model"].default
         if name == "auto" and self.job == "superres":
-            from ..jobs.superresolution import TEXT_MODEL as name
+            from ..jobs.superresolution import automatic
+
+            name = automatic(bool(self.examples))
         return load(name, self.job)
 
     def absolute(self) -> "Recipe":
@@ -84,8 +86,7 @@ class Recipe:
         import jax
 
         values = [(name, sha256(Path(value)) if _is_file(value) else value) for name, value in self._values()]
-        automatic = self.job == "superres" and self.model in (None, "auto")
-        choice = (self.job, automatic, self.uncertainty, self.seed, jax.dtypes.canonicalize_dtype(float).name)
+        choice = (self.job, self.uncertainty, self.seed, jax.dtypes.canonicalize_dtype(float).name)
         parts = [_library(), choice, values, [sha256(path) for path in self.files()]]
         return hashlib.sha256(json.dumps(parts, default=_listed).encode()).hexdigest()
 

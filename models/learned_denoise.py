@@ -28,7 +28,7 @@ def prepare(page: np.ndarray, *, weights: str = "", rate: float = -1.0) -> dict[
 
 
 @jax.jit
-def terms(y: Array, rate: float, negative: bool, network: Any) -> tuple[Array, Array]:
+def terms(y: Array, rate: Any, negative: bool, network: Any) -> tuple[Array, Array]:
     rate, sign = jnp.clip(rate, 1e-4, 0.45), jnp.where(negative, -1, 1)
     eta = jnp.log((1 - rate) / rate) / 2
     out = mrf.unet(network["unet"], [sign * y + 0.5], [eta - 2, 10 * rate - 1])

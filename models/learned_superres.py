@@ -46,7 +46,7 @@ def declare(frames: Array, camera: mrf.Camera, g: Array, spreads: Array, network
 
 
 @jax.jit
-def passes(frames: Array, camera: mrf.Camera, network: Any, paper: float, contrast: float) -> list[tuple[Array, ...]]:
+def passes(frames: Array, camera: mrf.Camera, network: Any, paper: float, contrast: float) -> list[Any]:
     """Each pass's `g`, its spreads and the minimum that they give, with paper at 0 and ink near -1."""
     field, zoom, density = mrf.Real("x", camera.grid(frames)), camera.zoom, len(frames) / camera.zoom**2
     noise = jnp.maximum(camera.noise / abs(contrast), 0.006 * density**0.5)  # no camera is known better than this
@@ -72,7 +72,8 @@ def guess(frames: Array, camera: mrf.Camera, network: Any, paper: float, contras
 
 
 def energy(frames: Array, camera: mrf.Camera, *, network: Any, paper: float, contrast: float) -> mrf.Energy:
-    return declare(frames, camera, *guess(frames, camera, network, paper, contrast), network)
+    g, spreads = guess(frames, camera, network, paper, contrast)
+    return declare(frames, camera, g, spreads, network)
 
 
 def sampling(*, temperature: float = 1.0) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import os
 
 import hypothesis
 import jax
+import pytest
 
 # Every example compiles a new program, so they are few, not shrunk, and the same in every run.
 PHASES = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
@@ -12,3 +13,9 @@ hypothesis.settings.load_profile("seeded")
 
 # The command line turns the compilation cache on; tests use one only if it is named.
 jax.config.update("jax_enable_compilation_cache", "JAX_COMPILATION_CACHE_DIR" in os.environ)
+
+
+@pytest.fixture(autouse=True)
+def quick_compilation(request):
+    """Most tests solve tiny problems, where optimising a program takes far longer than running it."""
+    jax.config.update("jax_disable_most_optimizations", not request.node.get_closest_marker("optimised"))

@@ -11,6 +11,8 @@ from mrftext.models import howe2013
 from mrftext.pages.read import Page, read
 from mrftext.pages.write import write
 
+pytestmark = pytest.mark.optimised
+
 INK = mrf.render_text(36)[:256, :480] < 0.5
 NOISE = np.random.default_rng(0).standard_normal(INK.shape)
 SOFT = ndimage.gaussian_filter(1.0 * INK, 0.7)

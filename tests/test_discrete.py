@@ -133,6 +133,7 @@ def test_metropolis_is_irreducible_on_two_by_two():
 
 
 @pytest.mark.parametrize(("temperature", "method"), [(2.0, "gibbs"), (2.6, "metropolis")])
+@pytest.mark.optimised
 def test_onsager(temperature, method):
     posterior = mrf.compile(mrf.ising_coupling(mrf.Spin("s", (150, 161)), J=1), temperature)
     options = {"num_samples": 4000, "num_warmup": 600, "num_chains": 1, "keep_samples": True, "thinning": 10}
@@ -161,6 +162,7 @@ def test_a_schedule_is_followed_and_recorded():
 
 
 @pytest.mark.parametrize(("shape", "coupling"), [((1, 9), 1), ((23, 31), 0.3), ((23, 31), 4), ((500, 601), 1)])
+@pytest.mark.optimised
 def test_map_equals_pymaxflow(shape, coupling):
     rng = np.random.default_rng(2)
     h, couplings = rng.normal(0, 1, shape), coupling * rng.random((4, *shape)) * (rng.random((4, *shape)) > 0.3)

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import scipy.optimize
-import skimage.data
 from PIL import Image
 from test_cli import run
 
 import mrftext as mrf
-from mrftext.imaging.levels import is_scene
 from mrftext.learning import evidence
+
+pytestmark = pytest.mark.optimised
 
 TEXT = 0.1 + 0.8 * mrf.render_text(22)[:200, :240]
 NEAR, FAR = [(0, 0), (0.9, 0.2), (-0.3, 1.0), (0.8, -0.9)], [(0, 0), (9.3, -6.2), (-10.4, 3.5), (4.8, 10.1)]
@@ -76,11 +76,6 @@ def test_colour_frames_through_the_command(tmp_path):
         images = found, first.resize(found.size, Image.Resampling.BICUBIC)
         ours, plain = (np.std(np.asarray(image) / 255 - truth[20:-20, 20:-20], axis=(0, 1)) for image in images)
     assert (ours < 0.75 * plain).all()
-
-
-def test_a_photograph_is_not_taken_for_a_page():
-    assert is_scene(mrf.as_grey(skimage.data.coffee()[::4, ::4]))
-    assert not is_scene(mrf.as_grey(skimage.data.page()[::2, ::2]))
 
 
 def test_repeated_and_blank_frames_are_left_out():

@@ -9,6 +9,8 @@ from test_patches import distances
 import mrftext as mrf
 from mrftext.models import park2005
 
+pytestmark = pytest.mark.optimised
+
 LENS = {"zoom": 2, "psf": 1.0, "noise": 0.02, "shifts": [(0, 0), (0.9, 0.2), (-0.3, 1.0), (0.8, -0.9)]}
 CAMERA = mrf.Camera(**LENS)
 TEXT = 0.1 + 0.8 * mrf.render_text(18)

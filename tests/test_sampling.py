@@ -120,6 +120,7 @@ def test_nuts_on_a_truncated_gaussian(bounds):
     assert draws.r_hat["x"].max() < 1.02
 
 
+@pytest.mark.optimised
 def test_nuts_is_calibrated_under_a_heavy_tailed_prior():
     """Simulation-based calibration: the truth's rank among the draws is uniform."""
     rng, x = np.random.default_rng(2), mrf.Real("x", (1, 5))

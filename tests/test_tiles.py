@@ -18,15 +18,6 @@ from mrftext.imaging.interpolation import bicubic_page
 from mrftext.imaging.tiles import stitch, tiles
 from mrftext.imaging.views import burst_tiles, view
 
-
-@pytest.fixture(autouse=True, scope="module")
-def quick_compilation():
-    """These solves are short, and optimising them would take most of the time."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 RANDOM = np.random.default_rng(0)
 SCENE = np.clip(0.5 + 2 * ndimage.gaussian_filter(RANDOM.standard_normal((214, 150)), 2), 0.1, 0.9)
 SHIFTS = [(0.3, 0), (-21.4, 9.7), (70.2, -0.9)]

@@ -64,12 +64,12 @@ def gaussian(image: ArrayLike, sigma: ArrayLike, *, radius: int | None = None, m
 
 def local_maximum(image: ArrayLike, radius: int) -> Array:
     """The largest value within `radius` rows and columns of each pixel of a float image."""
-    image = jnp.asarray(image)
-    for axis in (0, 1):
-        padded = jnp.pad(image, [(radius * (n == axis),) * 2 for n in (0, 1)], constant_values=-jnp.inf)
-        views = (lax.slice_in_dim(padded, n, n + image.shape[axis], axis=axis) for n in range(2 * radius + 1))
-        image = lax.optimization_barrier(functools.reduce(jnp.maximum, views))  # or XLA redoes it for each view
-    return image
+    result = jnp.asarray(image)
+    for axis, size in enumerate(result.shape):
+        padded = jnp.pad(result, [(radius * (n == axis),) * 2 for n in (0, 1)], constant_values=-jnp.inf)
+        views = (lax.slice_in_dim(padded, n, n + size, axis=axis) for n in range(2 * radius + 1))
+        result = lax.optimization_barrier(functools.reduce(jnp.maximum, views))  # or XLA redoes it for each view
+    return result
 
 
 def _correlate(image: Array, taps: Array, axis: int, mode: Border) -> Array:

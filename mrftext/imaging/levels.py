@@ -63,14 +63,6 @@ def ink_depth(page: Grey, window: int | None = None) -> tuple[Grey, Grey]:
     return depth, sign * _enlarge(ground, step, page.shape)
 
 
-def is_scene(image: Grey) -> bool:
-    """Whether the ground behind the fine detail is full of steps, as in a photograph, and not one sheet of paper."""
-    sign = -1 if is_negative(image) else 1
-    ground = ndimage.grey_closing(sign * ndimage.uniform_filter(image, 3), max(15, _window(image) // 2))
-    # Pages have such steps at up to 3% of their pixels, and photographs at 20% or more.
-    return bool(np.mean(ndimage.morphological_gradient(ground, 7) > 0.12) > 0.12)
-
-
 def find_strokes(depth: Grey) -> NDArray[np.bool_]:
     """The pixels of an `ink_depth` map that stand clear of the noise, and are half as deep as the deepest."""
     smooth = ndimage.uniform_filter(depth, 3)

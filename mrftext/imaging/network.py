@@ -38,7 +38,9 @@ def new_unet(
         return {"first": first, "second": second, "film": matrix(_EMBEDDING + 1, 2 * width, 0.1)}
 
     def level(width: int, down: int, up: int, *deeper: tuple[int, int, int]) -> Weights:
-        weights = {way: {str(n): block(width) for n in range(count)} for way, count in [("down", down), ("up", up)]}
+        weights: Weights = {
+            way: {str(n): block(width) for n in range(count)} for way, count in [("down", down), ("up", up)]
+        }
         if deeper:
             below = deeper[0][0]
             weights["below"] = level(*deeper[0], *deeper[1:])

@@ -26,7 +26,7 @@ SIDE, BATCH = 96, 8
 class _Pair(NamedTuple):
     inputs: tuple[Any, ...]
     keywords: dict[str, Any]
-    truth: np.ndarray
+    truth: Any
 
 
 def fine_tune(
@@ -52,7 +52,7 @@ def fine_tune(
     """
     chosen = load(model)
     named = pairs.items() if isinstance(pairs, Mapping) else ((f"pair {n + 1}", p) for n, p in enumerate(pairs))
-    ready = [_prepared(chosen, name, *pair, settings) for name, pair in named]
+    ready = [_prepared(chosen, name, data, truth, settings) for name, (data, truth) in named]
     if not ready or not rate > 0:
         raise ValueError("Fine-tuning needs at least one pair, and a rate above 0.")
     networks = [pair.keywords.pop("network") for pair in ready]

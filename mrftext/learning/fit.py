@@ -78,7 +78,7 @@ def fit(
 
     def loss(free: list[Any], item: Any, key: jax.Array) -> jax.Array:
         arguments, keywords, truth = item
-        declare = functools.partial(energy, **keywords, **structure.unflatten(natural(free)))
+        declare = functools.partial(energy, **keywords, **jax.tree.unflatten(structure, natural(free)))
         if objective == "evidence":
             return evidence(lambda data: declare(data, *arguments[1:]), as_float(arguments[0], "fit: the data"))
         declared = declare(*arguments)
@@ -108,7 +108,7 @@ def fit(
         progress=progress,
     )
     values = (float(value) if number else value for value, number in zip(natural(found), plain, strict=True))
-    return Fit(structure.unflatten(values), losses)
+    return Fit(jax.tree.unflatten(structure, values), losses)
 
 
 def _split(pair: Any, *, labelled: bool) -> tuple[tuple[Any, ...], dict[str, Any], Any]:

@@ -132,4 +132,4 @@ def _resume(checkpoint: Checkpoint | None, fresh: _State) -> tuple[_State, list[
             f"The checkpoint {checkpoint.path} is from a run with other data, starting values or settings. "
             "Delete it, or name another."
         )
-    return structure.unflatten(saved["state"][str(n)] for n in range(len(leaves))), saved["losses"].tolist()
+    return jax.tree.unflatten(structure, [saved["state"][str(n)] for n in range(len(leaves))]), saved["losses"].tolist()

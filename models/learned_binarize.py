@@ -19,9 +19,9 @@ JOB = "binarize"
 MARGIN = 48
 
 
-def prepare(page: np.ndarray, *, weights: str = "") -> dict[str, Any]:
-    network = mrf.load_weights(weights or Path(__file__).with_suffix(".npz"))
-    return {"network": network, **mrf.documents.relief(page)._asdict()}
+def prepare(page: np.ndarray, *, weights: str = "", negative: bool | None = None) -> dict[str, Any]:
+    network = mrf.load_weights(weights or Path(__file__).with_suffix(".npz"), needs="unet")
+    return {"network": network, **mrf.documents.relief(page, negative)._asdict()}
 
 
 @jax.jit

@@ -20,7 +20,7 @@ MARGIN = 32
 
 
 def prepare(page: np.ndarray, *, weights: str = "", rate: float = -1.0) -> dict[str, Any]:
-    network = mrf.load_weights(weights or Path(__file__).with_suffix(".npz"))
+    network = mrf.load_weights(weights or Path(__file__).with_suffix(".npz"), needs="unet")
     dark, light = mrf.documents.two_levels(page)
     black = page < (dark + light) / 2
     rate = rate if rate >= 0 else mrf.documents.flip_rate(black)

@@ -20,7 +20,10 @@ MARGIN = 48
 
 
 def prepare(frames: Array, *, weights: str = "") -> dict[str, Any]:
-    return {"network": mrf.load_weights(weights or Path(__file__).with_suffix(".npz")), **scale(*mrf.levels(frames[0]))}
+    return {
+        "network": mrf.load_weights(weights or Path(__file__).with_suffix(".npz"), needs="unet"),
+        **scale(*mrf.levels(frames[0])),
+    }
 
 
 def scale(ink: float, paper: float) -> dict[str, float]:

@@ -206,7 +206,6 @@ CHANGES = {
     "input": (lambda: replace_unseen("in/z.pgm", Path("in/z.pgm").read_bytes()[:-9] + bytes(9)), 1),
     "output": (lambda: write("out/z.png", Page(scan(9))), 1),
     "no output": (Path("out/box/book.tif").unlink, 4),
-    "no report": (Path("out/report.jsonl").unlink, 8),
 }
 
 
@@ -249,6 +248,7 @@ def test_inputs_never_share_an_output():
     [
         (["in", "-o", "in"], "in is an input"),
         (["in/a.png", "in/z.pgm", "-o", "in"], "a.png is an input"),
+        (["in/z.pgm", "in/a.tif", "-o", "in"], "in/a.png is not a result"),
         (["in", "-o", "out", "--report", "cut.py"], "cut.py is an input"),
         (["in", "-o", "out", "--report", "enlarge.py"], "Line 2 of enlarge.py is not from an mrftext report"),
         (["in", "-o", "cut.py/out"], "cannot write cut.py/out"),
@@ -261,6 +261,20 @@ def test_refusals_come_before_the_work(arguments, message):
     (line,) = run("binarize", "--model", "cut.py", *arguments, status=1).stderr.splitlines()
     assert message in line
     assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
+
+
+def test_scans_in_the_output_folder_are_never_replaced():
+    write("in/box/z.png", Page(scan(9)))
+    assert "in/box/z.png is not a result" in run(*BINARIZE, "-o", "in/box", status=1).stderr
+    np.testing.assert_allclose(pixels("in/box/z.png")[0], scan(9) / 255, atol=1e-6)
+
+
+def test_a_result_stays_ours_while_its_input_is_bad():
+    run(*BINARIZE, "-o", "out")
+    Path("in/z.pgm").write_text("damaged")
+    run(*BINARIZE, "-o", "out", status=1)
+    write("in/z.pgm", Page(scan(9)))
+    assert "Wrote out/z.png" in run(*BINARIZE, "-o", "out").stdout
 
 
 def test_one_run_at_a_time():

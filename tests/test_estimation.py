@@ -40,6 +40,13 @@ def test_a_stranger_is_dropped_and_brightness_is_matched(stranger):
     np.testing.assert_allclose(matched, frames[used], atol=0.02)
 
 
+@pytest.mark.parametrize(("size", "psf"), [(12, 1.6), (16, 2.0)])
+def test_pages_that_share_only_their_lines_are_no_burst(size, psf):
+    sheet = 0.1 + 0.8 * mrf.render_text(size)
+    pages = [burst(NEAR, psf=psf, image=sheet[top:, left:][:240, :240])[0] for top in (0, 260) for left in (0, 260)]
+    assert len(mrf.estimate_camera(pages, psf=psf, noise=0.02).used) == 1
+
+
 def test_one_frame_and_what_is_given():
     camera = mrf.estimate_camera(burst(NEAR)[:1]).camera
     np.testing.assert_allclose([camera.psf, camera.noise], [1.2, 0.02], rtol=0.25)

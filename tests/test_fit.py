@@ -120,20 +120,32 @@ def test_a_stopped_run_resumes_to_the_same_result(spins, tmp_path, monkeypatch):
         fit(ising, start, lambda n: pairs(n, stop=7), **options)
     seen.clear()
     resumed = fit(ising, start, pairs, **options)
-    assert seen == [0, 7, 8, 9, 10, 11]
+    assert set(seen) == {0, 7, 8, 9, 10, 11}
     jax.tree.map(np.testing.assert_array_equal, vars(resumed), vars(whole))
     with pytest.raises(ValueError, match="other data"):
         fit(ising, start, lambda n: spins[n + 1], **options)
+    for energy, change in [(lambda page, **p: ising(-page, **p), {}), (ising, {"optimizer": optax.adam(1.0)})]:
+        with pytest.raises(ValueError, match="other data, code or settings"):
+            fit(energy, start, pairs, **options | change)
+
+
+def test_lists_integers_and_strings_are_passed_as_a_direct_call_takes_them():
+    def energy(frames, zoom, name, *, gain):
+        enlarged = jnp.kron(frames.mean(axis=0), np.ones((zoom, zoom)))
+        return mrf.example_fidelity(mrf.Real(name, enlarged.shape), gain * enlarged, beta=1)
+
+    pair = ([np.ones((2, 2)), np.full((2, 2), 3.0)], 2, "image"), np.full((4, 4), 5.0)
+    assert fit(energy, {"gain": 1.0}, [pair]).parameters["gain"] == pytest.approx(2.5, rel=0.01)
 
 
 def test_failed_examples_are_reported():
     def loss(energy, truth, key):
-        return mrf.compile(energy).energy(truth)
+        return mrf.compile(energy).energy(truth) / truth["s"].sum()
 
-    good, bad = (np.ones((2, 2)), np.ones((2, 2))), (np.full((2, 2), np.nan), np.ones((2, 2)))
-    options = {"objective": loss, "steps": 4, "batch": 2, "optimizer": optax.sgd(0.1)}
-    with pytest.warns(mrf.ConvergenceWarning, match="4 examples"):
-        assert np.isfinite(fit(ising, {"J": 0.0, "eta": 0.0}, [good, bad], **options).parameters["J"])
+    good, bad = (np.ones((2, 2)), np.ones((2, 2))), (np.ones((2, 2)), np.eye(2))
+    options = {"objective": loss, "steps": 4, "optimizer": optax.sgd(0.1)}
+    with pytest.warns(mrf.ConvergenceWarning, match="2 examples"):
+        assert np.isfinite(fit(ising, {"J": 0.0, "eta": 0.0}, lambda n: [bad, good][n % 2], **options).parameters["J"])
     with pytest.raises(mrf.SolveError, match="not finite"):
         fit(ising, {"J": 0.0, "eta": 0.0}, [bad], **options)
 
@@ -147,6 +159,7 @@ def test_failed_examples_are_reported():
         (ising, [(np.ones((2, 2)), {"x": np.ones((2, 2))})], "auto", "among the fields"),
         (ising, [(np.ones((2, 2)),) * 2], "implicit", "real fields"),
         (ising, [np.ones((2, 2))], "evidence", "quadratic"),
+        (lambda page, J, eta: mrf.potts(mrf.Labels("l", (1, 2), 3), J=J), [(0.0, [[0, 127]])], "auto", "0 to 2"),
         (ising, [], "likelihood", "one of"),
         (lambda page, J, eta: smoother(page**2, weight=J), [np.ones((2, 2))], "evidence", "quadratic"),
         (lambda page, J, eta: smoother(page, weight=J), [np.ones((99, 99))], "evidence", "patches"),

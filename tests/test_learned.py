@@ -151,3 +151,9 @@ def test_the_command_fine_tunes_to_a_users_own_truth(tmp_path):
 def test_bad_pairs_are_named(model, truth, message):
     with pytest.raises(ValueError, match=message):
         mrf.fine_tune(model, [(SCAN, truth)])
+
+
+def test_the_polarity_can_be_set_and_wrong_weights_are_named():
+    assert fm(mrf.binarize(SCAN, negative=True)) < 20
+    with pytest.raises(ValueError, match="another model's"):
+        mrf.binarize(SCAN, weights=Path(learned_binarize.__file__).with_name("learned_denoise.npz"))

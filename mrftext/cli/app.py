@@ -12,7 +12,7 @@ import typer
 from ..pages.page import MAX_PIXELS
 from .fit import fit
 from .messages import say, working
-from .options import Kind, Maps, MaxPixels, ModelName, Output, Pages, ReportFile, Scheduler, Seed, Settings
+from .options import Kind, Maps, MaxPixels, ModelName, Noise, Output, Pages, Psf, ReportFile, Scheduler, Seed, Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -44,12 +44,8 @@ def superres(
     frames: Annotated[list[Path], typer.Argument(metavar="FRAME...", help="Files or folders.")],
     output: Output,
     zoom: Annotated[int, typer.Option(min=1, help="How many times larger the result is.")] = 2,
-    psf: Annotated[
-        float | None, typer.Option(metavar="S", help="The blur's standard deviation, in output pixels.")
-    ] = None,
-    noise: Annotated[
-        float | None, typer.Option(metavar="S", help="The noise's standard deviation; white is 1.")
-    ] = None,
+    psf: Psf = None,
+    noise: Noise = None,
     shift: Annotated[
         list[str] | None, typer.Option(metavar="DY,DX", help="A frame's shift in output pixels; once for each frame.")
     ] = None,

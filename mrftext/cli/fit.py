@@ -9,7 +9,7 @@ import typer
 
 from ..pages.page import MAX_PIXELS
 from .messages import say, working
-from .options import MaxPixels, ModelName, Seed, Settings
+from .options import MaxPixels, ModelName, Noise, Psf, Seed, Settings
 
 
 class Job(enum.StrEnum):
@@ -24,6 +24,8 @@ def fit(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE.npz", help="Where to write the weights.")],
     steps: Annotated[int, typer.Option(min=1, metavar="N", help="How many updates.")] = 300,
     rate: Annotated[float, typer.Option(metavar="R", help="The size of an update.")] = 3e-4,
+    psf: Psf = None,
+    noise: Noise = None,
     model: ModelName = None,
     settings: Settings = None,
     seed: Seed = 0,
@@ -42,6 +44,7 @@ def fit(
 
         loaded = load(model or f"learned_{job}", job)
         chosen = parse_settings(settings or [], loaded)
+        chosen |= {name: value for name, value in [("psf", psf), ("noise", noise)] if value is not None}
         if output.exists():
             raise ValueError(f"{output} exists, and would be lost. Delete it, or choose another name.")
         check_place(output)

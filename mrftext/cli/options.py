@@ -35,3 +35,5 @@ ReportFile = Annotated[
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Restore the pages on this Dask cluster.")]
 MaxPixels = Annotated[int, typer.Option(min=1, metavar="N", help="Refuse a page with more pixels than this.")]
+Psf = Annotated[float | None, typer.Option(metavar="S", help="The blur's standard deviation, in output pixels.")]
+Noise = Annotated[float | None, typer.Option(metavar="S", help="The noise's standard deviation; white is 1.")]

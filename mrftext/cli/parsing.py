@@ -44,7 +44,7 @@ def parse_shifts(texts: Sequence[str]) -> list[tuple[float, float]] | None:
 
 
 def _like(default: Any, text: str) -> Any:
-    if isinstance(default, bool):
+    if isinstance(default, bool) or (default is None and text.strip().lower() in ("true", "false")):
         return _BOOLEANS[text.strip().lower()]
     if isinstance(default, int):
         return int(text)

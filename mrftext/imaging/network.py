@@ -69,7 +69,12 @@ def unet(weights: Weights, planes: Sequence[Any], conditions: Sequence[Any]) -> 
         >>> mrf.unet(weights, [np.ones((5, 9))], [0.02]).shape
         (3, 5, 9)
     """
-    dtype = weights["stem"].dtype
+    dtype, wanted = weights["stem"].dtype, (len(weights["stem"]) // 36, len(weights["embedding"]) - 1)
+    if wanted != (len(planes), len(conditions)):
+        raise ValueError(
+            f"These weights take {wanted[0]} grids and {wanted[1]} numbers, but were given {len(planes)} and "
+            f"{len(conditions)}. Are they another model's?"
+        )
     x = jnp.stack(planes, axis=-1).astype(dtype)
     rows, columns, stride = *x.shape[:2], _stride(weights["body"])
     x = jnp.pad(x, [(0, -rows % stride), (0, -columns % stride), (0, 0)], mode="edge")

@@ -25,7 +25,7 @@ SIDE, BATCH = 96, 8
 
 class _Pair(NamedTuple):
     inputs: tuple[Any, ...]
-    keywords: dict[str, Any]
+    keywords: Any
     truth: Any
 
 
@@ -57,19 +57,19 @@ def fine_tune(
         raise ValueError("Fine-tuning needs at least one pair, and a rate above 0.")
     networks = [pair.keywords.pop("network") for pair in ready]
     shares = np.sqrt([pair.truth.size for pair in ready])
-    # Only arrays and floats vary between pairs under `jit`; the other keywords may decide the energy's form.
-    fixed = {name: v for name, v in ready[0].keywords.items() if _fixed(name, ready)}
 
     def example(n: int) -> _Pair:
         random = np.random.default_rng([seed, n])
         pair = ready[random.choice(len(ready), p=shares / shares.sum())]
         # Most of a page is blank, so the busier of two windows is taken.
         tile = max((_window(chosen, pair, random) for _ in range(2)), key=lambda tile: tile.cut(pair.truth).std())
-        inputs, keywords = part(chosen, pair.inputs, pair.keywords, tile)
-        return _Pair(inputs, {name: v for name, v in keywords.items() if name not in fixed}, tile.cut(pair.truth))
+        return _Pair(*part(chosen, pair.inputs, pair.keywords, tile), tile.cut(pair.truth))
 
     def loss(network: Any, pair: _Pair, key: jax.Array) -> jax.Array:
-        keywords = {**fixed, **pair.keywords, "network": network}
+        keywords = {**pair.keywords, "network": network}
+        if chosen.job == "superres":
+            residuals, camera = pair.inputs
+            pair = pair._replace(inputs=(camera(pair.truth) + residuals, camera))
         if chosen.has("loss"):
             return chosen.call("loss", (pair.truth, *pair.inputs), keywords)
         field = "x" if chosen.job == "superres" else "s"
@@ -85,11 +85,6 @@ def network_optimizer(rate: float, decay: float = 0.0) -> optax.GradientTransfor
     return optax.chain(optax.clip_by_global_norm(1.0), optax.contrib.muon(rate, weight_decay=decay, consistent_rms=0.2))
 
 
-def _fixed(name: str, pairs: list[_Pair]) -> bool:
-    values = [pair.keywords[name] for pair in pairs]
-    return isinstance(values[0], int | str | None) and len(set(values)) == 1
-
-
 def _prepared(model: Model, name: str, data: Any, truth: Any, settings: dict[str, Any]) -> _Pair:
     truth, inputs = as_grey(truth), tuple[Any, ...]()
     if model.job == "superres":
@@ -100,13 +95,15 @@ def _prepared(model: Model, name: str, data: Any, truth: Any, settings: dict[str
     else:
         inputs = (as_grey(data),)
         shape, zoom, truth = inputs[0].shape, 1, np.where(truth < 0.5, np.int8(1), np.int8(-1))
-        if truth.mean() > 0.2:
+        if model.job == "binarize" and truth.mean() > 0.2:
             raise ValueError(f"The truth of {name} is mostly black. It must have black ink on white: invert it.")
     if truth.shape != (zoom * shape[0], zoom * shape[1]):
         raise ValueError(
             f"The truth of {name} is {truth.shape[1]} × {truth.shape[0]} pixels, but its input is {shape[1]} × "
             f"{shape[0]}. It must have the size of the result."
         )
+    if model.job == "denoise" and np.mean((inputs[0] - inputs[0].mean()) * truth) > 1e-3:
+        raise ValueError(f"The truth of {name} is the negative of its page. They must have one polarity.")
     if model.job == "superres":
         camera, frames, _ = estimate_camera(frames, zoom, **lens)
         inputs = frames, camera
@@ -116,6 +113,9 @@ def _prepared(model: Model, name: str, data: Any, truth: Any, settings: dict[str
             f"Model {model.name} cannot be fine-tuned: it needs a MARGIN, and a `network` from `prepare`. "
             "For other parameters, use mrf.fit."
         )
+    if model.job == "superres":
+        # Frames cut to a window would show text from outside it. What the truth leaves unexplained in them does not.
+        inputs = frames - np.asarray(camera(truth)), camera
     return _Pair(inputs, keywords, truth)
 
 

@@ -15,7 +15,11 @@ from typing import Any
 
 HOOKS = ("prepare", "energy", "start", "options", "sampling", "finish")
 JOBS = ("superres", "binarize", "denoise")
-RESERVED = {"superres": {"tile", "zoom", "psf", "noise", "shifts", "angles"}, "binarize": {"tile"}, "denoise": {"tile"}}
+RESERVED = {
+    "superres": {"tile", "zoom", "psf", "noise", "shifts", "angles", "max_pixels"},
+    "binarize": {"tile"},
+    "denoise": {"tile"},
+}
 
 ModelSource = str | os.PathLike[str] | ModuleType
 

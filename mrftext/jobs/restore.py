@@ -38,12 +38,6 @@ class Restoration:
     settings: dict[str, Any]
     doubt: float | None = None
 
-    def warn_if_short(self, name: object) -> None:
-        if not self.converged:
-            log.warning(
-                "%s: inference did not converge, or its chains did not mix, in the model's number of steps.", name
-            )
-
 
 def restore(
     model: Model,

@@ -13,7 +13,7 @@ from .colour import colourise
 from .loader import ModelSource, load
 from .restore import Restoration, log, restore
 
-MAX_PIXELS = 100_000_000
+MAX_PIXELS = 300_000_000
 """The largest result; what a model finds on the whole page can take tens of bytes a pixel."""
 
 
@@ -29,6 +29,7 @@ def superres(
     noise: float | None = None,
     shifts: Any = None,
     angles: Any = None,
+    max_pixels: int = MAX_PIXELS,
     **settings: Any,
 ) -> Restoration:
     """Restore one sharp image, `zoom` times larger, from one or more frames.
@@ -43,6 +44,7 @@ def superres(
         tile: the longest side of a tile, in pixels of the result; `None` solves the page in one piece.
         zoom, psf, noise, shifts, angles: the `Camera`. What is not given is estimated, and the result then lies on
             the first frame's grid. Frames that do not fit are left out, and listed in `settings["dropped"]`.
+        max_pixels: a larger result is refused.
         settings: the model's settings. `examples` takes sharp images of similar text.
     """
     settings = {name: value for name, value in settings.items() if name != "examples" or value is not None}
@@ -50,7 +52,7 @@ def superres(
     frames = np.stack([as_grey(image) for image in images])
     chosen = load(automatic("examples" in settings) if model == "auto" else model, "superres")
     chosen.check(settings)
-    _check_size(Camera(zoom, 1, 1, [(0, 0)] if shifts is None else shifts), frames)
+    _check_size(Camera(zoom, 1, 1, [(0, 0)] if shifts is None else shifts), frames, max_pixels)
     if "examples" in settings:
         settings["examples"] = [as_grey(example) for example in _listed(settings["examples"])]
 
@@ -73,12 +75,12 @@ def automatic(examples: bool) -> str:
     return "park2005" if examples else "learned_superres"
 
 
-def _check_size(camera: Camera, frames: np.ndarray) -> None:
+def _check_size(camera: Camera, frames: np.ndarray, max_pixels: int) -> None:
     rows, columns = camera.grid(frames)
-    if rows * columns > MAX_PIXELS:
+    if rows * columns > max_pixels:
         raise ValueError(
-            f"The result would be {columns} × {rows} pixels, over the limit of {MAX_PIXELS:,}. Crop the frames or "
-            "lower the zoom."
+            f"The result would be {columns} × {rows} pixels, over the limit of {max_pixels:,}. Lower the zoom, or "
+            "raise --max-pixels (in Python, max_pixels)."
         )
     for n in np.flatnonzero((np.abs(camera.shifts) >= (rows, columns)).any(axis=1)):
         raise ValueError(f"The shift of frame {n + 1} puts it wholly outside the result of {columns} × {rows} pixels.")

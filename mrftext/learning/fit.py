@@ -12,8 +12,8 @@ import numpy as np
 import optax
 
 from ..energy.algebra import Energy
-from ..energy.calls import as_array, as_float
-from ..energy.fields import Discrete, Values
+from ..energy.calls import as_float
+from ..energy.fields import Field, Labels, Spin, Values
 from .objectives import OBJECTIVES, Objective, evidence
 from .training import Checkpoint, train
 
@@ -85,7 +85,15 @@ def fit(
         measure = objective if callable(objective) else OBJECTIVES[objective]
         return measure(declared, _checked(truth, declared), key)
 
-    split = functools.partial(_split, labelled=objective != "evidence")
+    @functools.cache
+    def fields() -> dict[str, Field]:
+        arguments, keywords, _ = _split(pairs(0) if callable(pairs) else pairs[0], labelled=True)
+        return _fields(lambda: energy(*arguments, **keywords, **parameters))
+
+    def split(pair: Any) -> Any:
+        arguments, keywords, truth = _split(pair, labelled=objective != "evidence")
+        return arguments, keywords, None if objective == "evidence" else _by_field(truth, fields())
+
     if callable(pairs):
         example, identity = (lambda n: split(pairs(n))), [split(pairs(0))]
     else:
@@ -94,8 +102,7 @@ def fit(
     if optimizer is None:
         rates = {"number": optax.adam(0.1, b2=0.95), "array": optax.adam(0.003)}
         optimizer = optax.partition(rates, ["array" if value.ndim else "number" for value in start])  # type: ignore[arg-type]
-    names = [getattr(function, "__name__", str(function)[:17]) for function in (energy, objective)]
-    saved = None if checkpoint is None else Checkpoint.of(checkpoint, start, identity, names, batch, seed)
+    saved = None if checkpoint is None else Checkpoint.of(checkpoint, start, identity, batch, seed)
     found, losses = train(
         loss,
         start,
@@ -116,8 +123,14 @@ def _split(pair: Any, *, labelled: bool) -> tuple[tuple[Any, ...], dict[str, Any
         raise ValueError("Each pair must be (input, truth). To learn from inputs alone, set objective='evidence'.")
     given, truth = pair if labelled else (pair, None)
     if isinstance(given, Mapping) and labelled:
-        return (), dict(given), truth
-    return given if isinstance(given, tuple) else (given,), {}, truth
+        return (), {name: _stacked(value) for name, value in given.items()}, truth
+    return tuple(map(_stacked, given if isinstance(given, tuple) else (given,))), {}, truth
+
+
+def _stacked(value: Any) -> Any:
+    """A list of frames is one array."""
+    alike = isinstance(value, list) and len({getattr(each, "shape", None) for each in value} - {None}) == 1
+    return np.stack(value) if alike else value
 
 
 def _shuffled(items: list[Any], seed: int) -> Callable[[int], Any]:
@@ -131,17 +144,33 @@ def _shuffled(items: list[Any], seed: int) -> Callable[[int], Any]:
     return lambda n: items[order(n // len(items))[n % len(items)]]
 
 
-def _checked(truth: Any, energy: Energy) -> Values:
-    """The truth by field. A spin is +1 where it is true or positive."""
-    if not isinstance(energy, Energy):
-        raise ValueError(f"fit needs a function that returns an energy; it returned a {type(energy).__name__}.")
-    fields = energy.fields
+def _fields(declare: Callable[[], Energy]) -> dict[str, Field]:
+    found = {}
+
+    def trace() -> None:
+        if not isinstance(energy := declare(), Energy):
+            raise ValueError(f"fit needs a function that returns an energy; it returned a {type(energy).__name__}.")
+        found.update(energy.fields)
+
+    jax.eval_shape(trace)
+    return found
+
+
+def _by_field(truth: Any, fields: dict[str, Field]) -> dict[str, np.ndarray]:
     if not isinstance(truth, Mapping) and len(fields) == 1:
         truth = dict.fromkeys(fields, truth)
     if not isinstance(truth, Mapping) or not truth or not truth.keys() <= fields.keys():
         raise ValueError(f"A truth must be a dict whose keys are among the fields {list(fields)}.")
-    values = {name: as_array(value, "fit: a truth") for name, value in truth.items()}
-    for name, value in values.items():
+    for name, value in truth.items():
+        if isinstance(field := fields[name], Labels) and not np.isin(value, field.states).all():
+            raise ValueError(f"The truth of {name!r} must hold whole numbers from 0 to {field.count - 1}.")
+    return {name: np.asarray(value, fields[name].dtype) for name, value in truth.items()}
+
+
+def _checked(truth: Values, energy: Energy) -> Values:
+    """A spin is +1 where it is true or positive."""
+    fields = energy.fields
+    for name, value in truth.items():
         if value.shape != fields[name].shape:
             raise ValueError(f"The truth of {name!r} has shape {value.shape}; the field's is {fields[name].shape}.")
-    return {name: fields[name].project(v) if isinstance(fields[name], Discrete) else v for name, v in values.items()}
+    return {name: fields[name].project(v) if isinstance(fields[name], Spin) else v for name, v in truth.items()}

@@ -109,7 +109,7 @@ class Reference:
                 break
         # Noise in the reference shrinks a regression's slope, but not the ratio of the spreads.
         gain = float(smooth[own].std() / max(values.std(), 1e-9))
-        ours, theirs = ndimage.map_coordinates(self.detail, at, order=1), detail[own]
+        ours, theirs = (_beyond_lines(d, at) for d in (ndimage.map_coordinates(self.detail, at, order=1), detail[own]))
         correlation = ours @ theirs / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-12)
         rest = smooth[own] - gain * values
         return Pose(pose.shift, float(pose.angle), gain, *map(float, (rest.mean(), correlation, rest.std())))
@@ -117,3 +117,10 @@ class Reference:
 
 def _detail(smooth: Grey) -> Grey:
     return smooth - ndimage.uniform_filter(smooth, 9, mode="nearest")
+
+
+def _beyond_lines(values: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Less the mean of each row and column: any two pages of a book share their lines, but not their words."""
+    for line in np.rint(at).astype(int):
+        values = values - np.bincount(line, values)[line] / np.bincount(line)[line]
+    return values

@@ -52,6 +52,18 @@ class _State(NamedTuple):
     optimizer: Any
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Static:
+    """A Python integer, boolean or string in an example. It may decide the energy's form, so it is not traced."""
+
+    value: int | str
+
+
+def _is_static(value: Any) -> bool:
+    return isinstance(value, _Static)
+
+
 def train(
     loss: Callable[[Any, Any, jax.Array], jax.Array],
     parameters: Any,
@@ -73,6 +85,7 @@ def train(
 
     @functools.partial(jax.jit, donate_argnums=0)
     def add(total: Any, parameters: Any, item: Any, n: Any) -> Any:
+        item = jax.tree.map(lambda v: v.value if _is_static(v) else v, item, is_leaf=_is_static)
         found = jax.value_and_grad(loss)(parameters, item, jax.random.fold_in(jax.random.key(seed), n))
         good = jnp.isfinite(found[0] + optax.tree.norm(found[1]))
         return jax.tree.map(lambda a, b: a + jnp.where(good, b, 0), total, (jnp.ones(()), *found))
@@ -86,24 +99,35 @@ def train(
         moves, inner = optimizer.update(optax.tree.scale(1 / count, gradient), state.optimizer, state.parameters)
         return _State(optax.apply_updates(state.parameters, optax.tree.scale(pace, moves)), inner)
 
-    state, losses = _resume(checkpoint, _State(parameters, optimizer.init(parameters)))
+    def advance(state: _State, step: int, pace: float) -> tuple[_State, float, int]:
+        """The next state, the loss, and how many examples failed."""
+        total = nothing(state.parameters)
+        for n in range(step * batch, (step + 1) * batch):
+            item = jax.tree.map(lambda v: _Static(v) if isinstance(v, int | str) else v, example(n))
+            total = add(total, state.parameters, item, n)
+        if not (count := int(total[0])):
+            return state, math.nan, batch
+        return update(state, total[2], count, pace), float(total[1]) / count, batch - count
+
+    state, losses, probe = _State(parameters, optimizer.init(parameters)), list[float](), np.zeros(2)
+    if checkpoint:
+        # Code has no digest, but a changed energy, objective or optimiser shows in the first step.
+        moved, first, _ = advance(state, 0, 1.0)
+        probe = np.array([first, optax.tree.norm(optax.tree.sub(moved.parameters, parameters))])
+        state, losses = _resume(checkpoint, probe, state, steps)
     saved, failed = time.monotonic(), 0
     with Progress(console=Console(stderr=True), disable=not progress) as bar:
         task = bar.add_task("Fitting", total=steps, completed=len(losses))
         for step in range(len(losses), steps):
-            total = nothing(state.parameters)
-            for n in range(step * batch, (step + 1) * batch):
-                total = add(total, state.parameters, example(n), n)
-            count = int(total[0])
-            losses.append(float(total[1]) / count if count else math.nan)
-            failed += batch - count
-            if count:
-                state = update(state, total[2], count, _pace(step, steps))
-            elif np.isnan(losses[-PATIENCE:]).all():
+            state, value, failures = advance(state, step, _pace(step, steps))
+            losses.append(value)
+            failed += failures
+            if np.count_nonzero(np.isnan(losses[-PATIENCE:])) >= min(PATIENCE, steps):
                 raise SolveError(f"Fitting failed at step {step + 1}: {_CAUSE}")
-            bar.update(task, advance=1, description=f"Fitting, loss {np.nanmean(losses[-50:]):.4g}")
+            recent = [value for value in losses[-50:] if not math.isnan(value)] or [math.nan]
+            bar.update(task, advance=1, description=f"Fitting, loss {np.mean(recent):.4g}")
             if checkpoint and (step + 1 == steps or time.monotonic() > saved + SAVE_EVERY):
-                _save(checkpoint, state, losses)
+                _save(checkpoint, probe, state, losses)
                 saved = time.monotonic()
     if failed:
         warnings.warn(f"{failed} examples were passed over: {_CAUSE}", ConvergenceWarning, stacklevel=3)
@@ -115,21 +139,20 @@ def _pace(step: int, steps: int) -> float:
     return min((step + 1) / min(1 + steps / 20, 100), 1, (steps - step) / (0.6 * steps))
 
 
-def _save(checkpoint: Checkpoint, state: _State, losses: list[float]) -> None:
+def _save(checkpoint: Checkpoint, probe: np.ndarray, state: _State, losses: list[float]) -> None:
     leaves = {str(n): leaf for n, leaf in enumerate(jax.tree.leaves(state))}
-    save_weights(checkpoint.path, {"run": checkpoint.run, "losses": np.array(losses), "state": leaves})
+    save_weights(checkpoint.path, {"run": checkpoint.run, "probe": probe, "losses": np.array(losses), "state": leaves})
 
 
-def _resume(checkpoint: Checkpoint | None, fresh: _State) -> tuple[_State, list[float]]:
-    if checkpoint is None:
-        return fresh, []
+def _resume(checkpoint: Checkpoint, probe: np.ndarray, fresh: _State, steps: int) -> tuple[_State, list[float]]:
     if not Path(checkpoint.path).exists():
-        _save(checkpoint, fresh, [])  # a path that cannot be written fails now, and not after the work
+        _save(checkpoint, probe, fresh, [])  # a path that cannot be written fails now, and not after the work
         return fresh, []
     saved, (leaves, structure) = load_weights(checkpoint.path), jax.tree.flatten(fresh)
-    if saved.get("run") != checkpoint.run or len(saved["state"]) != len(leaves):
+    same = saved.get("run") == checkpoint.run and len(saved["state"]) == len(leaves) and len(saved["losses"]) <= steps
+    if not (same and np.allclose(saved["probe"], probe, rtol=1e-3, atol=0, equal_nan=True)):
         raise ValueError(
-            f"The checkpoint {checkpoint.path} is from a run with other data, starting values or settings. "
-            "Delete it, or name another."
+            f"The checkpoint {checkpoint.path} is from a run with other data, code or settings, or is past step "
+            f"{steps}. Delete it, or name another."
         )
     return jax.tree.unflatten(structure, [saved["state"][str(n)] for n in range(len(leaves))]), saved["losses"].tolist()

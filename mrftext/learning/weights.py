@@ -31,17 +31,19 @@ def save_weights(path: str | os.PathLike[str], weights: Mapping[str, Any], *, ha
         partial.unlink(missing_ok=True)
 
 
-def load_weights(path: str | os.PathLike[str]) -> dict[str, Any]:
+def load_weights(path: str | os.PathLike[str], *, needs: str | None = None) -> dict[str, Any]:
     """The nested dict that `save_weights` wrote.
 
     Raises:
-        ValueError: if the file is something else, is damaged, or is in a later format.
+        ValueError: if the file is something else, is damaged, is in a later format, or lacks the entry `needs`.
     """
     status = os.stat(path)
     weights: dict[str, Any] = {}
     for name, array in _read(os.path.abspath(path), status.st_ino, status.st_mtime_ns, status.st_size).items():
         *groups, last = name.split("/")[1:]
         functools.reduce(lambda tree, group: tree.setdefault(group, {}), groups, weights)[last] = array.copy()
+    if needs is not None and needs not in weights:
+        raise ValueError(f"{path} holds {list(weights)}, and not the {needs!r} that this model needs.")
     return weights
 
 

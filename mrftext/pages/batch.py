@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,7 +58,7 @@ def restore_files(
     """
     if recipe.uncertainty != (maps is not None):
         raise ValueError("Give a place for the uncertainty exactly when the recipe asks for it.")
-    recipe, todo = recipe.absolute(), tasks(inputs, output, maps, suffix)
+    recipe, todo = recipe.absolute(), [_settled(task, max_pixels) for task in tasks(inputs, output, maps, suffix)]
     report = report or (output / REPORT if is_folder(output) else None)
     outputs = [path for task in todo for path in task.places]
     check_outputs(outputs, [*(task.source for task in todo), *recipe.files()], report)
@@ -66,12 +66,20 @@ def restore_files(
         run = _Run(recipe, todo, Report(report or Path(private, REPORT)), Summary(report), max_pixels)
         with run.report.opened():
             for task in todo:
-                run.check_owner(task)
+                run.check_owner(task, [path for path in task.places if path not in (output, maps)])
             if run.report.interrupted:
                 for folder in {path.parent for path in (run.report.path, *outputs)}:
                     remove_unfinished(folder)
             run.restore(scheduler)
     return run.summary
+
+
+def _settled(task: Task, max_pixels: int) -> Task:
+    """Where a file is in the way, it matters which of the outputs this task will write."""
+    if len(task.outputs) > 1 and any(map(os.path.lexists, task.outputs)):
+        with suppress(ValueError, OSError):  # a bad file is reported in its turn
+            return task._replace(outputs=(task.output(count_pages(task.source, max_pixels=max_pixels)),))
+    return task
 
 
 class _Run:
@@ -80,8 +88,14 @@ class _Run:
         self.max_pixels, self.digest = max_pixels, recipe.digest()
         self.unfinished: set[Path] = set()
 
-    def check_owner(self, task: Task) -> None:
-        """Refuse to replace what an earlier run made of another file, such as a.tif's result with a.png's."""
+    def check_owner(self, task: Task, chosen: Sequence[Path]) -> None:
+        """Refuse to replace a stranger at one of the names `chosen` for the user, or the result of another file."""
+        for path in chosen:
+            if os.path.lexists(path) and self.report.relative(path) not in self._claims(task):
+                raise ValueError(
+                    f"{path} is not a result that {self.report.path} knows of, and that of {task.source} would "
+                    "replace it. Choose another output folder, or delete that file."
+                )
         for line in self.report.lines(self.report.relative(task.stem))[:1]:
             other = line["status"] == "done" and line["input"] != os.path.abspath(task.source)
             if not other or not os.path.isfile(task.source):
@@ -149,6 +163,8 @@ class _Run:
             self._fail(document.task, document, error)
 
     def _finish(self, document: Document) -> None:
+        written = [path for path in (document.output, document.task.maps) if path]
+        self._note(document.task, {"status": "writing"}, written)  # or a kill just here would leave a stranger
         lines = document.write(ink=self.recipe.job != "superres")
         self.report.record(self.report.relative(document.task.stem), lines)
         document.discard()
@@ -162,12 +178,24 @@ class _Run:
             self.unfinished.add(document.folder)
         plain = isinstance(error, ValueError | OSError | RuntimeError)
         message = where + (str(error) if plain else f"{type(error).__name__}: {error}")
-        line = {"input": os.path.abspath(task.source), "status": "failed", "error": message}
-        self.report.record(self.report.relative(task.stem), [line])
+        self._note(task, {"status": "failed", "error": message})
         if len(self.todo) == 1:
             raise error
         self.summary.failed.append(task.source)
         log.error("Skipped %s: %s", task.source, message)
+
+    def _claims(self, task: Task) -> set[str]:
+        """The files that the report knows to be this task's own."""
+        lines = self.report.lines(self.report.relative(task.stem))[:1]
+        return {
+            p for line in lines for p in (line.get("output"), line.get("uncertainty"), *line.get("claimed", ())) if p
+        }
+
+    def _note(self, task: Task, line: Line, written: Sequence[Path] = ()) -> None:
+        """Record that a task is not done, without forgetting which files are its own."""
+        claimed = sorted(self._claims(task) | set(map(self.report.relative, written)))
+        line = {"input": os.path.abspath(task.source), **line, "claimed": claimed}
+        self.report.record(self.report.relative(task.stem), [line])
 
 
 def _name(document: Document, number: int) -> str:

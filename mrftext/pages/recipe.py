@@ -96,6 +96,7 @@ class Recipe:
         examples = [page.pixels for path in self.examples for page in read(path, max_pixels=max_pixels)]
         settings = {**options, **self.settings, **({"examples": examples} if examples else {})}
         grey, dpi = self.job == "superres", frames[0].dpi
+        settings |= {"max_pixels": max_pixels} if grey else {}
         data = [frame.pixels for frame in frames] if grey else frames[0].pixels
         result = self._function()(data, uncertainty=self.uncertainty, seed=self.seed, **settings)
         if grey and dpi:

@@ -61,12 +61,16 @@ class Report:
         try:
             if self.path.exists():
                 self._load()
-            else:  # Deleting the report is how a person starts afresh.
+            else:  # Without their report, waiting pages are not trusted.
                 for folder in self.scratch.glob("pages-*"):
                     shutil.rmtree(folder)
             self._rewrite()
-            yield
-            self._rewrite()
+            try:
+                yield
+            finally:
+                self._rewrite()
+                if not self._lines and not any(self.scratch.glob("pages-*")):
+                    self.path.unlink()
         finally:
             lock.release()
             if not any(self.scratch.glob("pages-*")):

@@ -12,7 +12,7 @@ from mrftext.models import learned_binarize, learned_denoise, learned_superres
 from . import binarize, denoise, superres
 
 # Steps, examples in each, and the learning rate.
-PLANS = {"superres": (9500, 4, 2e-3), "binarize": (14000, binarize.BATCH, 1.3e-3), "denoise": (4500, 4, 2e-3)}
+PLANS = {"superres": (8400, 4, 2e-3), "binarize": (21000, binarize.BATCH, 1.3e-3), "denoise": (4500, 4, 2e-3)}
 
 
 def learn(job, data, checkpoint, steps):

@@ -86,6 +86,13 @@ def stain(rng, grey):
     return grey * (1 - rng.uniform(0.08, 0.5) * dark)
 
 
+def defocus(rng, grey, ink):
+    """A soft scan. The contests put an outline where the grey is steepest, so a thin stroke's truth widens."""
+    blur = rng.uniform(0.7, 2.0)
+    soft = ndimage.gaussian_filter(np.float32(ink), blur)
+    return ndimage.gaussian_filter(grey, blur), ink | (soft > 0.48 * ndimage.maximum_filter(soft, 7) + 0.01)
+
+
 def ruled(rng, grey, contrast):
     """Faint ruling, squared paper or a crease."""
     for angle in np.array([0, np.pi / 2])[: rng.integers(1, 3)] + rng.normal(0, 0.02) + np.pi / 2 * rng.integers(2):
@@ -145,6 +152,8 @@ def damaged(data, number):
         across = ramp(rng, PAGE, 0 if rng.random() < 0.3 else None)
         across = rng.uniform(15, 80) - abs(across) if rng.random() < 0.4 else across
         grey = grey * (1 - rng.uniform(0.15, 0.6) * step(across, between(rng, 0.5, 200)))
+    if chance(0.3):
+        (grey, ink), contrast = defocus(rng, grey, ink), 0.85 * contrast
     if not clean:
         grey = grey * min(between(rng, 0.7, 1.35), 1.03 / np.quantile(grey[::4, ::4], 0.85))
     for side in rng.integers(4) + np.arange(rng.integers(1, 3) * (rng.random() < 0.14)):

@@ -60,6 +60,7 @@ def estimate_camera(
     placed = list(poses.values())
     # What the rigid motion leaves unexplained, in a scene that is not flat, must be treated as noise.
     least = max(LEAST_NOISE, 1.3 * float(np.mean([pose.misfit for pose in placed[1:]] or 0)))
+    least = max(least, _plain_noise(frames[0])) if len(frames) == 1 and min(frames.shape[1:]) >= SMALLEST else least
     fit = Fit(float(known.psf), float(known.noise), np.zeros((min(len(placed), FRAMES), 2)))
     if free and min(frames.shape[1:]) >= SMALLEST:
         fit = fit._replace(noise=max(_noise(frames[0]), least)) if noise is None else fit
@@ -98,10 +99,19 @@ def _poses(frames: np.ndarray, chosen: list[int], angles: np.ndarray, rotate: bo
     return {first: Pose(np.zeros(2)), **kept}
 
 
+def _finest(frame: np.ndarray) -> np.ndarray:
+    """The finest detail, scaled so that white noise keeps its size."""
+    return np.diff(np.diff(frame, 2, axis=0), 2, axis=1) / 6
+
+
 def _noise(frame: np.ndarray) -> float:
-    """From the finest detail, of which text is a minority."""
-    finest = np.diff(np.diff(frame, 2, axis=0), 2, axis=1) / 6
-    return 1.48 * float(np.median(np.abs(finest)))
+    """Text is a minority of the finest detail."""
+    return 1.48 * float(np.median(np.abs(_finest(frame))))
+
+
+def _plain_noise(frame: np.ndarray) -> float:
+    """A little under the noise of the plainest parts. On one frame's text, the evidence can mistake noise for aliasing."""
+    return float(np.quantile(ndimage.uniform_filter(_finest(frame) ** 2, 7).clip(0), 0.02)) ** 0.5 / 0.72
 
 
 def _patches(frames: np.ndarray, poses: list[Pose], zoom: int) -> list[Patches]:

@@ -16,8 +16,8 @@ from ..imaging.text import render_text
 
 WIDTHS = np.array([0, 0.035, 0.08, 0.2])
 """The standard deviations of the Gaussians, in font sizes."""
-SIZE_DOUBT = 0.15
-"""The standard deviation of the logarithm of the font size that was found."""
+SIZE_DOUBT, LONE_SIZE_DOUBT = 0.15, 0.03
+"""The standard deviation of the logarithm of the font size found. One frame cannot tell larger text from more blur."""
 
 
 class Patches(NamedTuple):
@@ -59,11 +59,12 @@ def maximise_evidence(
 ) -> Fit:
     """Fit those of `psf`, `noise` and `moves` that are `free`, with the text's contrast and size. Frame 0 stays."""
     powers, count = _powers(round(size)), len(start.moves)
+    doubt = SIZE_DOUBT if count > 1 else LONE_SIZE_DOUBT
     samples = sum(group.values.size for group in groups)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        total, slope = point[3] ** 2 / (2 * SIZE_DOUBT**2) * samples / 2000, np.zeros_like(point)
-        slope[3] = point[3] / SIZE_DOUBT**2 * samples / 2000
+        total, slope = point[3] ** 2 / (2 * doubt**2) * samples / 2000, np.zeros_like(point)
+        slope[3] = point[3] / doubt**2 * samples / 2000
         for group in groups:
             value, gradient = _minus_log_evidence(group, point, powers, round(size))
             total, slope = total + value, slope + gradient

@@ -10,7 +10,7 @@ def alone(model):
     """For ink, the sign of the field. For `superres`, `g` from the first pass: no solve has seen the network's work."""
 
     def grey(frames, camera, *, network, paper, contrast, passes=1):
-        g = learned_superres.passes(frames, camera, network, paper, contrast)[passes - 1][0]
+        g = learned_superres.passes(frames, camera, network, paper, contrast, solved=1)[passes - 1][0]
         return mrf.example_fidelity(mrf.Real("x", g.shape), paper + contrast * g, beta=1)
 
     def ink(page, **keywords):

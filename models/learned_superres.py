@@ -42,41 +42,49 @@ def gated(x: Array, alpha: Array) -> Array:
     return alpha * (x[0] - x[1]) ** 2
 
 
-def declare(frames: Array, camera: mrf.Camera, g: Array, spreads: Array, network: Any) -> mrf.Energy:
-    """`spreads` are those of the truth about `g`, and of its steps to the right and downwards."""
-    x, (beta, right, down) = mrf.Real("x", g.shape), jnp.exp(network["log_trust"])[:, None, None] / (2 * spreads**2)
+def declare(frames: Array, camera: mrf.Camera, g: Array, weights: Any) -> mrf.Energy:
+    x, (beta, right, down) = mrf.Real("x", g.shape), weights
     return mrf.observed(x, frames, camera) + fidelity(x, g, beta) + gated(x, mrf.per_clique(right, down))
 
 
 @jax.jit
-def passes(frames: Array, camera: mrf.Camera, network: Any, paper: float, contrast: float) -> list[Any]:
-    """Each pass's `g`, its spreads and the minimum that they give, with paper at 0 and ink near -1."""
-    field, zoom, density = mrf.Real("x", camera.grid(frames)), camera.zoom, len(frames) / camera.zoom**2
+def setting(frames: Array, camera: mrf.Camera, paper: float, contrast: float) -> tuple[Any, ...]:
+    """The problem with paper at 0 and ink near -1, a plain smoothness prior, and what the network is told."""
+    zoom, density, zero = camera.zoom, len(frames) / camera.zoom**2, jnp.zeros(camera.grid(frames))
     noise = jnp.maximum(camera.noise / abs(contrast), 0.006 * density**0.5)  # no camera is known better than this
-    frames, camera = (frames - paper) / contrast, camera.replace(noise=noise)
-    linear = mrf.compile(mrf.observed(field, frames, camera) + mrf.smoothness(field, weight=4.0))
-    x = g = rough = jax.lax.stop_gradient(linear.map(tol=2e-4, max_iterations=100)["x"])
     narrow = camera.replace(psf=0.3 * zoom, radius=zoom)
-    sampled = jax.grad(lambda image: narrow(image).sum())(x) / density  # where the frames' pixels fall
+    sampled = jax.grad(lambda image: narrow(image).sum())(zero) / density  # where the frames' pixels fall
     sizes = jnp.array([camera.psf / 1.4, camera.psf / zoom / 0.5, (noise / density**0.5 / 0.022) ** 0.5, zoom / 2.7])
-    numbers, found = [*(2 * jnp.log(jnp.clip(sizes, 0.3, 3.5))), 2 / len(frames) - 1], []
-    for n in (-1, 1):
-        out = mrf.unet(network["unet"], [3 * x, 15 * (x - g), 5 * (rough - x), sampled / 2], [*numbers, n])
-        g, spreads = x + out[0] / 3, 0.004 + jnp.exp(jnp.minimum(2 * out[1:] - 3, 1))
-        x = mrf.compile(declare(frames, camera, g, spreads, network)).map({"x": g}, tol=1e-4)["x"]
-        found.append((g, spreads, x))
-    return found
+    clues = sampled, [*(2 * jnp.log(jnp.clip(sizes, 0.3, 3.5))), 2 / len(frames) - 1]
+    return (frames - paper) / contrast, camera.replace(noise=noise), zero, (zero, zero + 4, zero + 4), clues
 
 
 @jax.jit
-def guess(frames: Array, camera: mrf.Camera, network: Any, paper: float, contrast: float) -> tuple[Array, Array]:
-    g, spreads, _ = passes(frames, camera, network, paper, contrast)[-1]
-    return paper + contrast * g, abs(contrast) * spreads
+def guess(x: Array, g: Array, rough: Array, clues: Any, turn: float, network: Any) -> tuple[Any, ...]:
+    """A better `g`; the spreads of the truth about it, and of its steps right and down; and their weights."""
+    out = mrf.unet(network["unet"], [3 * x, 15 * (x - g), 5 * (rough - x), clues[0] / 2], [*clues[1], turn])
+    spreads = 0.004 + jnp.exp(jnp.minimum(2 * out[1:] - 3, 1))
+    return x + out[0] / 3, spreads, tuple(jnp.exp(network["log_trust"])[:, None, None] / (2 * spreads**2))
+
+
+def passes(frames: Array, camera: mrf.Camera, network: Any, paper: float, contrast: float, solved: int) -> list[Any]:
+    """Each pass's `guess`, and for the first `solved` of them the minimum that it gives."""
+    frames, camera, zero, smooth, clues = setting(frames, camera, paper, contrast)
+
+    def solve(g: Array, weights: Any, tol: float = 1e-4) -> Array:
+        return mrf.compile(declare(frames, camera, g, weights)).map({"x": g}, tol=tol, max_iterations=100)["x"]
+
+    x = g = rough = jax.lax.stop_gradient(solve(zero, smooth, tol=2e-4))
+    found = []
+    for n in range(2):
+        g, spreads, weights = guess(x, g, rough, clues, 2.0 * n - 1, network)
+        found.append((g, spreads, weights, x := solve(g, weights) if n < solved else g))
+    return found
 
 
 def energy(frames: Array, camera: mrf.Camera, *, network: Any, paper: float, contrast: float) -> mrf.Energy:
-    g, spreads = guess(frames, camera, network, paper, contrast)
-    return declare(frames, camera, g, spreads, network)
+    g, _, weights, _ = passes(frames, camera, network, paper, contrast, solved=1)[-1]
+    return declare(frames, camera, paper + contrast * g, [weight / contrast**2 for weight in weights])
 
 
 def sampling(*, temperature: float = 1.0) -> dict[str, Any]:
@@ -87,7 +95,8 @@ def loss(truth: Array, frames: Array, camera: mrf.Camera, *, network: Any, paper
     """The log RMSE of each minimum and of `g`, and scores that are least when each spread is the true RMS."""
     truth, total = (truth - paper) / contrast, jnp.zeros(())
     steps = jnp.diff(truth, axis=1, append=truth[:, -1:]), jnp.diff(truth, axis=0, append=truth[-1:])
-    for share, (g, spreads, x) in zip((0.2, 0.8), passes(frames, camera, network, paper, contrast), strict=True):
+    found = passes(frames, camera, network, paper, contrast, solved=2)
+    for share, (g, spreads, _, x) in zip((0.2, 0.8), found, strict=True):
         of_x, of_g = (jnp.sqrt(jnp.mean((image - truth) ** 2) + 0.04**2) for image in (x, g))
         scores = jnp.mean(jnp.stack([jax.lax.stop_gradient(g) - truth, *steps]) ** 2 / spreads + spreads, axis=(1, 2))
         calibration = scores @ jnp.array([0.1, 0.004, 0.004]) / jax.lax.stop_gradient(of_g)

@@ -67,7 +67,7 @@ def test_blank_paper_stays_blank_and_a_page_number_survives(noise):
     assert fm(mrf.binarize(paper - 0.6 * ndimage.gaussian_filter(1.0 * number, 0.7)), number) > 85
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (7, 30)])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 15)])
 @pytest.mark.parametrize("level", [0.0, 1.0])
 def test_plain_and_tiny_pages(shape, level):
     page = np.full(shape, level)

@@ -35,9 +35,9 @@ def terms(page: Array, depth: Array, contrast: float, negative: bool, network: A
 
 
 def energy(
-    page: Array, *, network: Any, depth: Array, contrast: float, negative: bool, bias: float = 0.0
+    page: Array, *, network: Any, depth: Array, contrast: float, negative: bool, bias: float = 0.15
 ) -> mrf.Energy:
-    """A positive `bias` gives more ink."""
+    """A higher `bias` gives more ink."""
     s, (h, (right, down)) = mrf.Spin("s", page.shape), terms(page, depth, contrast, negative, network)
     return mrf.ising_field(s, h + bias) + mrf.edge_coupling(s, mrf.per_clique(right, down))
 
@@ -47,5 +47,5 @@ def options() -> dict[str, Any]:
     return {"method": "relaxation", "tol": 1e-5}
 
 
-def sampling(*, temperature: float = 1.0) -> dict[str, Any]:
+def sampling(*, temperature: float = 1.3) -> dict[str, Any]:
     return {"temperature": temperature, "num_samples": 200, "num_warmup": 20, "num_chains": 1}

@@ -87,6 +87,11 @@ def energy(frames: Array, camera: mrf.Camera, *, network: Any, paper: float, con
     return declare(frames, camera, paper + contrast * g, [weight / contrast**2 for weight in weights])
 
 
+def options(*, tol: float = 4e-6) -> dict[str, Any]:
+    """Blank paper weighs a thousand times an edge, and rounding there stalls a solve near 1e-6."""
+    return {"tol": tol}
+
+
 def sampling(*, temperature: float = 1.0) -> dict[str, Any]:
     return {"temperature": temperature, "num_samples": 24}
 

@@ -23,7 +23,7 @@ def learn(job, data, checkpoint, steps):
     if job == "binarize":
         options |= {"objective": binarize.objective}
     if job != "superres":
-        energy = (learned_binarize if job == "binarize" else learned_denoise).energy
+        energy = functools.partial(learned_binarize.energy, bias=0.0) if job == "binarize" else learned_denoise.energy
         return mrf.fit(energy, start, pairs, checkpoint=checkpoint, **options).parameters
 
     def loss(parameters, pair, key):

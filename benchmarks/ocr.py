@@ -18,7 +18,7 @@ import mrftext as mrf
 
 from . import books
 from .harness import table
-from .pages import UNSEEN
+from .pages import UNSEEN, book_pages
 
 PLAIN = str.maketrans({"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"})
 
@@ -54,7 +54,9 @@ def page_rows(data, names=UNSEEN):
         frames, enlarged = zip(*(one_frame(truth, psf) for truth in truths), strict=True)
         plain, ours = errors(enlarged), errors(mrf.superres(frame).image for frame in frames)
         yield f"75 dpi, {blur}", count, floor, plain, ours, f"{(ours - floor) / (plain - floor):.2f}"
-    yield "150 dpi, sharp", count, floor, "", errors(mrf.superres(truth).image for truth in truths), ""
+    scans, plain = book_pages(data, names), mrf.Camera(2, 1, 1, [(0, 0)])
+    results = scans, (mrf.bicubic(t, plain) for t in truths), (mrf.superres(t).image for t in truths)
+    yield "150 dpi, sharp, against the 300 dpi scan", count, *map(errors, results), ""
 
 
 def random_strings(size=22, shape=(768, 768), fine=4):

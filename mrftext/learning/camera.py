@@ -110,7 +110,7 @@ def _noise(frame: np.ndarray) -> float:
 
 
 def _plain_noise(frame: np.ndarray) -> float:
-    """A little under the noise of the plainest parts. On one frame's text, the evidence can mistake noise for aliasing."""
+    """A little under the plainest parts' noise. In one frame's text, the evidence can mistake noise for aliasing."""
     return float(np.quantile(ndimage.uniform_filter(_finest(frame) ** 2, 7).clip(0), 0.02)) ** 0.5 / 0.72
 
 

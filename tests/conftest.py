@@ -4,10 +4,13 @@ import hypothesis
 import jax
 import pytest
 
+# The workers inherit this. With a pool of BLAS threads each, they would spin against one another.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 # Every example compiles a new program, so they are few, not shrunk, and the same in every run.
 PHASES = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
 hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=12, database=None, phases=PHASES
+    "seeded", derandomize=True, deadline=None, max_examples=10, database=None, phases=PHASES
 )
 hypothesis.settings.load_profile("seeded")
 

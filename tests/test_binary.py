@@ -135,7 +135,7 @@ def test_folders(tmp_path):
         assert result.exit_code == 1
         assert "broken.png" in result.stderr
         names = {path.relative_to(out).as_posix() for path in out.rglob("*.*")}
-        assert names == {"a.png.png", "a.TIF.png", "book.tif", "sub/é b.png"}
+        assert names == {"a.png.png", "a.TIF.png", "book.tif", "sub/é b.png", "report.jsonl"}
     assert matches(read(out / "book.tif")[1].pixels, INK[::-1])
     with Image.open(out / "a.png.png") as image:
         assert (image.mode, round(image.info["dpi"][0])) == ("1", 300)

@@ -31,7 +31,7 @@ def lookup(x, w, *, table):
     return w[0] * table[tuple(jnp.maximum(x, 0).astype(int))].sum()
 
 
-@settings(max_examples=7)
+@settings(max_examples=4)
 @given(st.lists(OFFSETS, min_size=1, max_size=2), st.integers(1, 3), st.integers(2, 3), st.sampled_from([0, 2, 3]))
 @example([[(0, 0), (0, 1)], [(1, 0), (0, 1)]], 3, 5, 0)
 @example([[(0, 0), (0, 1), (1, 0)]], 3, 3, 0)

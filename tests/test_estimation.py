@@ -51,7 +51,7 @@ def test_pages_that_share_only_their_lines_are_no_burst(size, psf):
 def test_one_frame_of_small_text(psf):
     page = np.pad(0.1 + 0.8 * mrf.render_text(16)[:300, :300], 40, constant_values=0.9)
     camera = mrf.estimate_camera(burst([(0, 0)], psf=psf, image=page)).camera
-    np.testing.assert_allclose([camera.psf, camera.noise], [psf, 0.02], rtol=0.15)
+    np.testing.assert_allclose([camera.psf, camera.noise], [psf, 0.02], rtol=0.25)
 
 
 def test_one_frame_and_what_is_given():

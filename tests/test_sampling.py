@@ -172,7 +172,7 @@ def test_a_mixed_model_equals_enumeration(bounds):
     if bounds is None:
         best = posterior.map()
         assert best.energy == pytest.approx(least[np.flatnonzero((grids == best["s"].ravel()).all(1))[0]], abs=1e-4)
-        assert best.energy < np.sort(least)[3]
+        assert best.energy < np.sort(least)[3] + 1e-4  # a local minimum, among the best 4 of 64
         assert "block s: Spin, pairwise" in posterior.explain()
 
 

@@ -37,7 +37,7 @@ def run_demo(folder: Path) -> list[str]:
         for label, image in results.items():
             scores = metrics.score(image, truth)
             shown = ("fm", "psnr", "drd") if "fm" in scores else scores
-            lines.append(f"  {label:<10}" + "  ".join(f"{key.upper()} {scores[key]:.4g}" for key in shown))
+            lines.append(f"  {label:<18}" + "  ".join(f"{key.upper()} {scores[key]:.4g}" for key in shown))
         write(folder / f"{name}.png", Page(side_by_side({**given, **results, "truth": truth})))
         lines.append(f"  Wrote {folder / name}.png")
     return lines

@@ -2,18 +2,17 @@
 
 The truth is a page reduced by 2, ink 0.1 on paper 0.9. Four frames at zoom 2 with noise 0.02 are blurred by a
 psf of 1.0 (mild) or 1.6 (hard). RMSE leaves out an 8-pixel border. Tuning Huber's prior takes many solves, so
-the models are compared on the middle of each page; park2005 then restores every page whole.
+the models are compared on the middle of each page.
 """
 
 import functools
-import time
 
 import numpy as np
 from PIL import Image
 
 import mrftext as mrf
 
-from .harness import duration, isolated, table
+from .harness import table
 
 BOOKS = "abcde"
 BLURS = {"mild": 1.0, "hard": 1.6}
@@ -89,27 +88,7 @@ def quality_rows(data):
         yield row(blur, "mean", np.mean(results, axis=0))
 
 
-def whole_page(data, book):
-    truth, examples = pages(data, book)
-    frames, camera, restore = degrade(truth, BLURS["mild"])
-    times = []
-    for _ in range(2):
-        began = time.perf_counter()
-        image = restore(model="park2005", examples=[examples]).image
-        times.append(duration(time.perf_counter() - began))
-    errors = rmse(mrf.bicubic(frames, camera), truth), rmse(image, truth)
-    return book, f"{truth.size / 1e6:.2f}", *(f"{e:.4f}" for e in errors), *times
-
-
-def page_rows(data):
-    for book in BOOKS:
-        row, peak = isolated(whole_page, data, book)
-        yield *row, f"{peak:.0f} MiB"
-
-
 def run(data):
     models = ["bicubic", "tuned Huber", "park2005, rendered examples", "park2005", "park2005, exact search"]
     header = ["blur", "book", *models, "park2005 / Huber", "cost of the shortlist"]
     table(f"Books: RMSE on the middle {SIDE}² pixels", header, quality_rows(data))
-    header = ["book", "megapixels", "bicubic RMSE", "park2005 RMSE", "first call", "second call", "peak"]
-    table("Books: whole pages, mild blur, indexing included", header, page_rows(data))

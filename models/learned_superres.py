@@ -71,10 +71,10 @@ def passes(frames: Array, camera: mrf.Camera, network: Any, paper: float, contra
     """Each pass's `guess`, and for the first `solved` of them the minimum that it gives."""
     frames, camera, zero, smooth, clues = setting(frames, camera, paper, contrast)
 
-    def solve(g: Array, weights: Any, tol: float = 1e-4) -> Array:
-        return mrf.compile(declare(frames, camera, g, weights)).map({"x": g}, tol=tol, max_iterations=100)["x"]
+    def solve(g: Array, weights: Any, tol: float = 1e-4, most: int = 2000) -> Array:
+        return mrf.compile(declare(frames, camera, g, weights)).map({"x": g}, tol=tol, max_iterations=most)["x"]
 
-    x = g = rough = jax.lax.stop_gradient(solve(zero, smooth, tol=2e-4))
+    x = g = rough = jax.lax.stop_gradient(solve(zero, smooth, tol=2e-4, most=100))
     found = []
     for n in range(2):
         g, spreads, weights = guess(x, g, rough, clues, 2.0 * n - 1, network)

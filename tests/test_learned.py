@@ -157,3 +157,11 @@ def test_the_polarity_can_be_set_and_wrong_weights_are_named():
     assert fm(mrf.binarize(SCAN, negative=True)) < 20
     with pytest.raises(ValueError, match="another model's"):
         mrf.binarize(SCAN, weights=Path(learned_binarize.__file__).with_name("learned_denoise.npz"))
+
+
+def test_fine_tuning_superres_passes_over_no_window():
+    truth = 0.1 + 0.8 * mrf.render_text(30)[:240, :240]
+    lens = {"psf": 1.5, "noise": 0.02, "shifts": [(0, 0), (1, 0.5)]}
+    frames = mrf.Camera(3, **lens)(truth) + np.random.default_rng(0).normal(0, 0.02, (2, 80, 80))
+    found = mrf.fine_tune("learned_superres", [(frames, truth)], steps=2, progress=False, **lens)  # or it warns
+    assert (found.losses < 1).all()

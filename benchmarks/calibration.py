@@ -22,9 +22,8 @@ def grey_scores(data, book, psf, model, **settings):
     return books.rmse(result.image, truth), covered, mrf.calibration.rank_correlation(*grids)
 
 
-def grey_rows(data, models=("learned_superres", "park2005", "joint")):
-    for model in models:
-        names = UNSEEN if model == "learned_superres" else books.BOOKS
+def grey_rows(data):
+    for model, names in [("learned_superres", UNSEEN), ("park2005", books.BOOKS), ("joint", books.BOOKS)]:
         for blur, psf in books.BLURS.items():
             error, covered, rank = np.transpose([grey_scores(data, book, psf, model) for book in names])
             ranges = (f"{v.mean():.2f} ({v.min():.2f} to {v.max():.2f})" for v in (covered, rank))
@@ -38,19 +37,13 @@ def ink_error(job, pairs, **settings):
     return mrf.calibration.reliability(*(np.concatenate([g.ravel() for g in grids]) for grids in (maps, truths))).error
 
 
-def ink_rows(data, classic=True):
-    def row(job, model, name, pairs):
-        return model, name, f"{ink_error(job, pairs, model=model):.3f}"
-
-    for year in ("2013", "2016"):
-        yield row(mrf.binarize, "learned_binarize", f"DIBCO {year}", labelled(data, year))
-    for model, pages in [("learned_denoise", book_pages(data, UNSEEN)), ("chen2020", list(book_pages(data))[1::2])][
-        : 1 + classic
-    ]:
+def ink_rows(data):
+    for model, year in [("learned_binarize", "2013"), ("learned_binarize", "2016"), ("howe2013", "2016")]:
+        yield model, f"DIBCO {year}", f"{ink_error(mrf.binarize, labelled(data, year), model=model):.3f}"
+    for model, pages in [("learned_denoise", book_pages(data, UNSEEN)), ("chen2020", list(book_pages(data))[1::2])]:
         crops = [page[700:1212, 500:1012] for page in pages]
-        yield row(mrf.denoise, model, "books, 10% flipped", [(flipped(crop, 0.1), ~crop) for crop in crops])
-    if classic:
-        yield row(mrf.binarize, "howe2013", "DIBCO 2016", labelled(data, "2016"))
+        pairs = [(flipped(crop, 0.1), ~crop) for crop in crops]
+        yield model, "books, 10% flipped", f"{ink_error(mrf.denoise, pairs, model=model):.3f}"
 
 
 def run(data):

@@ -42,9 +42,9 @@ def one_frame(truth, psf):
     return frame, mrf.bicubic(frame, camera)
 
 
-def page_rows(data, names=UNSEEN):
-    truths = [page for book in names for page in books.pages(data, book)]
-    texts = [tidy(path.read_text()) for book in names for path in sorted((data / "books").glob(f"{book}*.txt"))]
+def page_rows(data):
+    truths = [page for book in UNSEEN for page in books.pages(data, book)]
+    texts = [tidy(path.read_text()) for book in UNSEEN for path in sorted((data / "books").glob(f"{book}*.txt"))]
 
     def errors(images):
         return sum(Levenshtein.distance(tidy(tesseract(i)), text) for i, text in zip(images, texts, strict=True))
@@ -54,7 +54,7 @@ def page_rows(data, names=UNSEEN):
         frames, enlarged = zip(*(one_frame(truth, psf) for truth in truths), strict=True)
         plain, ours = errors(enlarged), errors(mrf.superres(frame).image for frame in frames)
         yield f"75 dpi, {blur}", count, floor, plain, ours, f"{(ours - floor) / (plain - floor):.2f}"
-    scans, plain = book_pages(data, names), mrf.Camera(2, 1, 1, [(0, 0)])
+    scans, plain = book_pages(data, UNSEEN), mrf.Camera(2, 1, 1, [(0, 0)])
     results = scans, (mrf.bicubic(t, plain) for t in truths), (mrf.superres(t).image for t in truths)
     yield "150 dpi, sharp, against the 300 dpi scan", count, *map(errors, results), ""
 

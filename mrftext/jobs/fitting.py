@@ -52,10 +52,13 @@ def fine_tune(
     """
     chosen = load(model)
     named = pairs.items() if isinstance(pairs, Mapping) else ((f"pair {n + 1}", p) for n, p in enumerate(pairs))
-    ready = [_prepared(chosen, name, data, truth, settings) for name, (data, truth) in named]
+    ready, start = list[_Pair](), None
+    for name, (data, truth) in named:
+        ready.append(_prepared(chosen, name, data, truth, settings))
+        network = ready[-1].keywords.pop("network")  # each `prepare` loads its own copy: one is enough
+        start = network if start is None else start
     if not ready or not rate > 0:
         raise ValueError("Fine-tuning needs at least one pair, and a rate above 0.")
-    networks = [pair.keywords.pop("network") for pair in ready]
     shares = np.sqrt([pair.truth.size for pair in ready])
 
     def example(n: int) -> _Pair:
@@ -75,9 +78,9 @@ def fine_tune(
         field = "x" if chosen.job == "superres" else "s"
         return automatic(chosen.call("energy", pair.inputs, keywords), {field: pair.truth}, key)
 
-    saved = None if checkpoint is None else Checkpoint.of(checkpoint, networks[0], ready, rate, seed)
+    saved = None if checkpoint is None else Checkpoint.of(checkpoint, start, ready, rate, seed)
     options: dict[str, Any] = {"steps": steps, "batch": BATCH, "seed": seed, "checkpoint": saved, "progress": progress}
-    return Fit(*train(loss, networks[0], example, optimizer=network_optimizer(rate), **options))
+    return Fit(*train(loss, start, example, optimizer=network_optimizer(rate), **options))
 
 
 def network_optimizer(rate: float, decay: float = 0.0) -> optax.GradientTransformation:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import jax
+
 from ..energy.algebra import Energy
 from ..energy.stencils import Stencil
 from ..energy.terms import Term
-from .analyse import GENERAL
+from .analyse import GENERAL, general_cause
 from .lower_blocks import blocks_of, given_others
 from .plan import Plan, Row, plan, plan_terms
 
@@ -14,8 +16,9 @@ def explain(energy: Energy) -> str:
     """The fields, the structure found in each term, and the row of the table with its reason."""
     chosen = plan(energy)
     lines = ["Fields", *(f"  {field}" for field in energy.fields.values()), "Terms"]
-    for term, degree in zip(energy.terms, chosen.structure.degrees, strict=True):
-        lines.append(f"  {term.call.name}({', '.join(term.fields)}): {_support(term)}; {_degree(degree)}")
+    for term, degree, cause in zip(energy.terms, chosen.structure.degrees, _causes(energy), strict=True):
+        reason = f", because of {cause}" if cause else ""
+        lines.append(f"  {term.call.name}({', '.join(term.fields)}): {_support(term)}; {_degree(degree)}{reason}")
     if energy.rules:
         lines += ["Derived nodes", *(f"  {rule.name}" for rule in energy.rules)]
     lines += [f"Plan: {chosen.row.name}", *_methods(chosen.row)]
@@ -28,6 +31,18 @@ def explain(energy: Energy) -> str:
     if energy.rules:
         lines += ["With derived nodes", "  map: refresh, solve, repeat", f"  sample: {_with_nodes(energy, chosen)}"]
     return "\n".join(lines)
+
+
+def _causes(energy: Energy) -> list[str | None]:
+    """For each term, the operation that made it general. Only shapes are used."""
+    found: list[str | None] = []
+
+    def analyse(energy: Energy) -> None:
+        nodes = energy.refresh({name: field.default() for name, field in energy.fields.items()})
+        found.extend(map(general_cause, energy.hold(nodes)))
+
+    jax.eval_shape(analyse, energy)
+    return found
 
 
 def _methods(row: Row) -> Iterator[str]:

@@ -11,6 +11,7 @@ from ..energy.algebra import Energy, total
 from ..energy.calls import as_array, as_float
 from ..energy.errors import DeclarationError
 from ..energy.fields import Real, Values
+from ..factors.observation import likelihood_constant
 from ..inference.draws import Draws, Request, report_draws
 from ..inference.estimate import Budget, Estimate, report
 from .explain import explain
@@ -159,10 +160,18 @@ class Posterior:
         return -self.energy(values) / self.temperature.reshape(-1)[-1]
 
     def to_numpyro(self) -> Values:
-        """Inside a NumPyro model: declare each field as a site, add this log density, and return the fields."""
+        """Inside a NumPyro model: declare each field as a site, add this log density, and return the fields.
+
+        The terms made by `observed` are normalised over their data, so their noise can be sampled too.
+        """
         from ..inference.in_numpyro import declare
 
-        return declare(self.declared.fields, self.log_density)
+        def log_density(values: Values) -> jax.Array:
+            temperature = self.temperature.reshape(-1)[-1]
+            constants = (likelihood_constant(term, temperature) for term in self.declared.terms)
+            return self.log_density(values) + sum(constants)
+
+        return declare(self.declared.fields, log_density)
 
     def explain(self) -> str:
         """The structure that the compiler found, the methods that it chose, and why."""

@@ -8,12 +8,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core
 
 from .errors import DeclarationError
-from .fields import Field, float_dtype
-from .gradients import no_gradient
-from .static import Static, unwrapped
+from .fields import Discrete, Field, float_dtype
+from .recording import Recording, name_of
+from .static import Static
 
 _NUMBERS = (int, float, np.number)
 _ARRAYS = (np.ndarray, jax.Array)
@@ -58,10 +57,15 @@ class Call:
         return name_of(self.function)
 
     @property
+    def original(self) -> Callable[..., Any]:
+        """The function as it was declared."""
+        return self.function.function if isinstance(self.function, Recording) else self.function
+
+    @property
     def random(self) -> bool:
         """Whether the function has a parameter `key=None` that is left for a sampler to fill."""
         try:
-            parameter = inspect.signature(self.function).parameters.get("key")
+            parameter = inspect.signature(self.original).parameters.get("key")
         except ValueError:  # some built-in functions have no signature
             return False
         return parameter is not None and parameter.default is None and "key" not in self.parameters
@@ -78,13 +82,7 @@ class Call:
 
     def apply(self, *arrays: Any, **more: Any) -> Any:
         """The function's result on `arrays`, with this call's parameters."""
-        # GPUs and TPUs round the factors of a float32 product to a few bits unless told not to.
-        with jax.default_matmul_precision("highest"):
-            return self.function(*arrays, **unwrapped(self.parameters), **more)
-
-
-def name_of(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", None) or repr(function)
+        return self.function(*arrays, **self.parameters, **more)
 
 
 def bind(
@@ -95,14 +93,16 @@ def bind(
 ) -> Call:
     """Check and normalise the arguments, so that equal shapes give equal pytrees."""
     owner = name_of(function)
-    bound = tuple(_grid(grid, f"{owner}: grid {n + 1}") for n, grid in enumerate(grids))
+    # Between discrete states, an infinite cost means "forbidden".
+    finite = not any(isinstance(grid, Discrete) for grid in grids)
+    bound = tuple(_grid(grid, f"{owner}: grid {n + 1}", finite) for n, grid in enumerate(grids))
     keywords = {}
     for key, value in parameters.items():
         label = f"{owner}: parameter {key!r}"
         keep = _static if key in static else _parameter
         whole = (lambda _: True) if key in static else None
         keywords[key] = jax.tree.map(functools.partial(keep, label=label), value, is_leaf=whole or _is_field)
-    return Call(function, bound, keywords)
+    return Call(Recording(function), bound, keywords)
 
 
 def as_array(value: Any, label: str, *, finite: bool = True) -> Any:
@@ -111,7 +111,7 @@ def as_array(value: Any, label: str, *, finite: bool = True) -> Any:
         if isinstance(value, list | tuple) and any(isinstance(v, jax.Array) for v in jax.tree.leaves(value)):
             value = jax.numpy.asarray(value)
         else:
-            value = np.asarray(value)
+            value = _unmasked(value, label)
     if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         return value
     kind = "f" if jax.dtypes.issubdtype(value.dtype, np.floating) else value.dtype.kind
@@ -128,7 +128,7 @@ def as_array(value: Any, label: str, *, finite: bool = True) -> Any:
         if bad.any():
             raise DeclarationError(
                 f"{label} holds NaN{' or infinity' if finite else ''} ({bad.sum()} of {bad.size} values). Replace "
-                "them, for instance with np.nan_to_num, and give missing pixels a weight of zero."
+                "them. If they are missing data, pass np.ma.masked_invalid(data) to mrf.observed or to a SITE clique."
             )
     return jax.device_put(value) if isinstance(value, np.ndarray) and value.size > 4096 else value
 
@@ -139,16 +139,27 @@ def as_float(value: Any, label: str, *, finite: bool = True) -> Any:
     return array if array.dtype == float_dtype() else array.astype(float_dtype())
 
 
+def _unmasked(value: Any, label: str) -> np.ndarray:
+    array = np.ma.asarray(value) if isinstance(value, list | tuple) else value
+    if np.ma.is_masked(array):
+        raise DeclarationError(
+            f"{label} has masked entries, which mean missing data only in the data of mrf.observed and in a grid of "
+            "a SITE clique. Give them a value with its .filled(value)."
+        )
+    return np.asarray(array)
+
+
 def _is_field(value: Any) -> bool:
     return isinstance(value, Field | PerClique)
 
 
-def _grid(value: Any, label: str) -> Any:
+def _grid(value: Any, label: str, finite: bool) -> Any:
     if isinstance(value, Field | Node):
         return value
     if isinstance(value, PerClique):
-        return PerClique(tuple(_grid(grid, label) for grid in value.grids))
-    return as_float(value, label) if isinstance(value, _NUMBERS) else as_array(value, label)
+        return PerClique(tuple(_grid(grid, label, finite) for grid in value.grids))
+    convert = as_float if isinstance(value, _NUMBERS) else as_array
+    return convert(value, label, finite=finite)
 
 
 def _parameter(value: Any, label: str) -> Any:
@@ -167,64 +178,3 @@ def _static(value: Any, label: str) -> Static:
             f"{label} is static, so it must be hashable: pass a number, string or tuple, not {type(value).__name__}."
         ) from None
     return Static.of(value)
-
-
-def result_shapes(call: Call, arguments: Sequence[jax.ShapeDtypeStruct]) -> Any:
-    """The shapes that the function returns for `arguments`. It is traced once for each set of shapes."""
-    leaves, structure = jax.tree.flatten(Call(call.function, (), call.parameters))
-    return _trace(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), tuple(arguments), float_dtype())
-
-
-def whole_shapes(call: Call) -> Any:
-    """The shapes that a function of whole grids returns."""
-    if any(isinstance(grid, PerClique) for grid in call.grids):
-        raise DeclarationError(f"{call.name} works on whole grids: pass them one by one, without per_clique.")
-    return result_shapes(call, [jax.ShapeDtypeStruct(grid.shape, grid.dtype) for grid in call.grids])
-
-
-@functools.lru_cache(maxsize=1024)
-def _trace(structure: Any, leaves: tuple, arguments: tuple, _precision: np.dtype) -> Any:
-    call = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
-    try:
-        jaxpr, shapes = jax.make_jaxpr(lambda call, *arrays: call.apply(*arrays), return_shape=True)(call, *arguments)
-    except jax.errors.TracerBoolConversionError as error:
-        raise DeclarationError(
-            f"{call.name} uses a Python `if`, `and`, `or`, `min` or `max` on a traced value. Use jnp.where, &, |, "
-            "jnp.minimum or jnp.maximum; or, if the value is a parameter, list its name in `static=`."
-        ) from error
-    except jax.errors.JAXTypeError as error:
-        raise DeclarationError(
-            f"{call.name} turns a traced value into a Python or NumPy one. Use jax.numpy in place of numpy, math, "
-            "int and float; or, if the value is a parameter, list its name in `static=`."
-        ) from error
-    except ValueError as error:
-        raise DeclarationError(f"{call.name} failed on shapes {[a.shape for a in arguments]}: {error}") from error
-    except (TypeError, IndexError) as error:
-        raise DeclarationError(
-            f"{call.name} failed on arguments of shape {[a.shape for a in arguments]} and parameters "
-            f"{sorted(call.parameters)}: {error}\nGrids are passed by position and parameters by keyword. Numbers "
-            "arrive as traced floats: list in `static=` those that set a shape or a count."
-        ) from error
-    _check_indices(call.name, jaxpr.jaxpr)
-    if hidden := [value for value in jaxpr.consts if isinstance(value, jax.core.Tracer)]:
-        no_gradient(f"{call.name} closes over a value that is being differentiated: pass it by keyword.", hidden)
-    return shapes
-
-
-def _check_indices(name: str, jaxpr: Any) -> None:
-    """JAX reads `x[2]` of a pair as `x[1]`, without a word."""
-    written = {}  # an index that is out of range is wrapped as if it might be negative, then clamped
-    for equation in jaxpr.eqns:
-        if equation.primitive.name == "jit":
-            _check_indices(name, equation.params["jaxpr"])
-        if equation.primitive.name == "select_n":
-            written[equation.outvars[0]] = equation.invars[1]
-        if equation.primitive.name == "dynamic_slice":
-            array, *starts = equation.invars
-            for size, start in zip(array.aval.shape, starts, strict=False):
-                index = start if isinstance(start, core.Literal) else written.get(start)
-                if isinstance(index, core.Literal) and not -size <= index.val < size:
-                    raise DeclarationError(
-                        f"{name} reads index {int(index.val)} of an array of shape {array.aval.shape}. A clique "
-                        "gets one value per offset of its stencil, counted from 0."
-                    )

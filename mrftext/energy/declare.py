@@ -9,11 +9,14 @@ import jax
 import numpy as np
 
 from .algebra import Energy
-from .calls import Call, PerClique, bind, name_of, result_shapes, whole_shapes
+from .calls import Call, PerClique, bind
 from .errors import DeclarationError
 from .fields import float_dtype
-from .stencils import Stencil
+from .missing import fill_missing, only_where
+from .recording import name_of
+from .stencils import SITE, Stencil
 from .terms import Term, Whole, reads
+from .tracing import record, whole_grids
 
 Function = Callable[..., Any]
 
@@ -38,11 +41,16 @@ class Factor:
         return clique(stencil, static=self.static)(self.function)
 
     def __call__(self, /, *grids: Any, **parameters: Any) -> Energy:
+        masks: list[np.ndarray] = []
+        if self.support == SITE:
+            grids, masks = fill_missing(grids, name_of(self.function))
         call = bind(self.function, grids, parameters, self.static)
         if isinstance(self.support, Stencil):
-            _check_clique(call, self.support)
+            call = _record_clique(call, self.support)
         else:
-            _check_whole(call, self.support)
+            call = _record_whole(call, self.support)
+        if masks:
+            call = only_where(~np.any(masks, axis=0), call)
         return Energy((Term(call, self.support, np.ones((), float_dtype())),)).checked()
 
     def __repr__(self) -> str:
@@ -92,7 +100,7 @@ def per_clique(*grids: Any) -> PerClique:
     return PerClique(grids)
 
 
-def _check_clique(call: Call, stencil: Stencil) -> None:
+def _record_clique(call: Call, stencil: Stencil) -> Call:
     shapes = [grid.shape for grid in call.inputs() if grid.shape]
     if not shapes or any(len(shape) < 2 or shape[:2] != shapes[0][:2] for shape in shapes):
         raise DeclarationError(
@@ -105,9 +113,12 @@ def _check_clique(call: Call, stencil: Stencil) -> None:
                 f"{call.name}: per_clique got {len(grid.grids)} grids, but the stencil has {len(stencil.shapes)} "
                 "clique shapes. Give one grid for each."
             )
-    for index, offsets in enumerate(stencil.shapes):
-        arguments = [jax.ShapeDtypeStruct(r.shape, r.grid.dtype) for r in reads(call, stencil, index, offsets)]
-        result = result_shapes(call, arguments)
+    uses = [
+        tuple(jax.ShapeDtypeStruct(read.shape, read.grid.dtype) for read in reads(call, stencil, index, offsets))
+        for index, offsets in enumerate(stencil.shapes)
+    ]
+    call, results = record(call, uses)
+    for result in results:
         if getattr(result, "shape", None) != ():
             raise DeclarationError(
                 f"{call.name} must return one number, the energy of one clique, but returned {_describe(result)}. "
@@ -115,15 +126,17 @@ def _check_clique(call: Call, stencil: Stencil) -> None:
             )
         if result.dtype.kind == "c":
             raise DeclarationError(f"{call.name} returned a complex energy: take its absolute value or real part.")
+    return call
 
 
-def _check_whole(call: Call, support: Whole) -> None:
-    result = whole_shapes(call)
+def _record_whole(call: Call, support: Whole) -> Call:
+    call, (result,) = record(call, [whole_grids(call)])
     if not isinstance(result, jax.ShapeDtypeStruct) or (support is Whole.ENERGY and result.shape):
         wanted = "one number: sum it with jnp.sum" if support is Whole.ENERGY else "one array of residuals"
         raise DeclarationError(f"{call.name} returned {_describe(result)}, but must return {wanted}.")
     if result.dtype.kind == "c":
         raise DeclarationError(f"{call.name} returned complex values: return their real and imaginary parts.")
+    return call
 
 
 def _describe(result: Any) -> str:

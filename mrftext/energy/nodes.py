@@ -6,8 +6,9 @@ from typing import Any
 
 import jax
 
-from .calls import Node, bind, whole_shapes
+from .calls import Node, bind
 from .errors import DeclarationError
+from .tracing import record, whole_grids
 
 
 def derived(function: Callable[..., Any], /, *grids: Any, static: Sequence[str] = (), **parameters: Any) -> Any:
@@ -22,7 +23,7 @@ def derived(function: Callable[..., Any], /, *grids: Any, static: Sequence[str] 
             can be batched and learned.
     """
     rule = bind(function, grids, parameters, (static,) if isinstance(static, str) else static)
-    result = whole_shapes(rule)
+    rule, (result,) = record(rule, [whole_grids(rule)], random=rule.random)
     several = isinstance(result, tuple | list)
     outputs = result if several else [result]
     if not all(isinstance(output, jax.ShapeDtypeStruct) for output in outputs):

@@ -27,6 +27,8 @@ class SweepKernel(MCMCKernel):
     """One sweep a sample; made by `Posterior.kernel`. `init_params` may give the start, by field."""
 
     sample_field = "z"
+    model = None
+    """As for NumPyro's own kernels when they run on a potential. ArviZ reads it."""
 
     def __init__(self, kernel: Kernel, energy: Callable[[Values], jax.Array], temperature: jax.Array) -> None:
         self._kernel, self._energy, self._temperature = kernel, energy, jnp.atleast_1d(temperature)

@@ -1,8 +1,7 @@
 """Taking a tile's padding out of its energy, so that the page's border stays where it is."""
 
 import functools
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -10,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..energy.algebra import Energy
-from ..energy.calls import Call
 from ..energy.declare import clique
 from ..energy.fields import Real, Spin
+from ..energy.missing import only_where
 from ..energy.stencils import SITE, Stencil
 from ..energy.terms import Term
 
@@ -37,10 +36,7 @@ def confine(
     def confined(term: Term) -> Term:
         if not isinstance(term.support, Stencil):
             return term
-        call, grid = term.call, term.grid
-        return Term(
-            Call(_within(call.function), (inside(grid), *call.grids), call.parameters), term.support, term.scale
-        )
+        return Term(only_where(inside(term.grid), term.call), term.support, term.scale)
 
     holds = (
         _held(field, start.get(name, int(isinstance(field, Spin))), inside(field.shape), stiffness=STIFFNESS)
@@ -48,18 +44,6 @@ def confine(
         if sampling or isinstance(field, Real)
     )
     return sum(holds, Energy(tuple(map(confined, energy.terms))))
-
-
-@functools.lru_cache(maxsize=1024)
-def _within(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Cached, since an energy's functions are static by identity."""
-
-    @functools.wraps(function)
-    def within(inside: jax.Array, /, *grids: jax.Array, **parameters: Any) -> jax.Array:
-        whole = functools.reduce(operator.and_, (inside[at] for at in np.ndindex(inside.shape)))
-        return jnp.where(whole, function(*grids, **parameters), 0)
-
-    return within
 
 
 @clique(SITE)

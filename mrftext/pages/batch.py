@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..disk import remove_unfinished
+from ..disk import destination, remove_unfinished
 from ..jobs.digests import sha256
 from ..jobs.limits import MAX_PIXELS
 from .document import Document, is_done
@@ -70,7 +70,7 @@ def restore_files(
             for task in todo:
                 run.check_owner(task, [path for path in task.places if path not in (output, maps)])
             if run.report.interrupted:
-                for folder in {path.parent for path in (run.report.path, *outputs)}:
+                for folder in {destination(path).parent for path in (run.report.path, *outputs)}:
                     remove_unfinished(folder)
             run.restore(scheduler)
     return run.summary

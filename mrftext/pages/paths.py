@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from ..disk import destination, writing
 from .write import FORMATS, MULTI_PAGE, check_place, check_writable
 
 log = logging.getLogger("mrftext")
@@ -101,11 +102,12 @@ def _distinct(names: Sequence[Path]) -> Iterator[str]:
     """The names less their suffixes. Those that would then clash keep them, and are numbered if they still do."""
     counts = collections.Counter(_folded(name.with_suffix("")) for name in names)
     taken: set[str] = set()
+    last_number: dict[str, int] = collections.defaultdict(lambda: 1)
     for name in names:
         stem = base = str(name.with_suffix("") if counts[_folded(name.with_suffix(""))] == 1 else name)
-        number = 1
         while _folded(stem) in taken:
-            stem = f"{base}-{(number := number + 1)}"
+            last_number[_folded(base)] += 1
+            stem = f"{base}-{last_number[_folded(base)]}"
         taken.add(_folded(stem))
         yield stem
 
@@ -117,8 +119,13 @@ def _folded(name: str | Path) -> str:
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], report: Path | None = None) -> None:
     """Before the work begins, refuse an output that cannot be written or that would replace an input."""
-    for output in {(output.parent, output.suffix): output for output in reversed(outputs)}.values():
-        check_writable(output)
+    checked: set[tuple[Path, str]] = set()  # One trial stands for all the files with its folder and suffix.
+    for output in outputs:
+        with writing(output):
+            folder = destination(output).parent
+        if (folder, output.suffix) not in checked:
+            check_writable(output)
+            checked.add((folder, output.suffix))
     if report:
         check_place(report)
         outputs = [*outputs, report]

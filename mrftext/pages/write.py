@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, TiffImagePlugin
 
-from ..disk import atomic, writing
+from ..disk import atomic, destination, writing
 from ..imaging.arrays import as_grey
 from .page import Page
 from .pdf_writer import PdfWriter
@@ -76,9 +76,7 @@ def check_writable(path: str | os.PathLike[str], *, pages: int = 1, float32: boo
 def check_place(path: Path) -> None:
     """Raise OSError unless a file can be made at `path`."""
     with writing(path):
-        if os.path.isdir(path):
-            raise IsADirectoryError("it is a folder")
-        folder = next(folder for folder in path.absolute().parents if folder.exists())
+        folder = next(filter(Path.exists, destination(path).parents), path.anchor)  # A drive may be missing.
         tempfile.TemporaryFile(dir=folder).close()
 
 

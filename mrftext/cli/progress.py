@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from ..jobs.compilation_cache import mending
 from .messages import printable
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -37,7 +38,8 @@ class _Stages(logging.Handler):
 
 @contextmanager
 def watched(shown: bool) -> Iterator[None]:
-    columns = (SpinnerColumn(), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    spinner = SpinnerColumn("line" if console.options.ascii_only else "dots")
+    columns = (spinner, BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     log = logging.getLogger("mrftext")
     log.setLevel(logging.DEBUG)
     progress = Progress(*columns, console=console, transient=True, disable=not (shown and console.is_terminal))
@@ -47,7 +49,8 @@ def watched(shown: bool) -> Iterator[None]:
             warnings.showwarning = lambda message, *_, **__: console.print(
                 printable(f"Warning: {message}"), style="yellow"
             )
-            yield
+            with mending():
+                yield
     except (ValueError, OSError, RuntimeError, MemoryError) as error:
         console.print(printable(f"Error: {error}"), style="red")
         raise typer.Exit(1) from error

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..jobs.compilation_cache import mending
 from ..jobs.digests import Version, library, sha256, version
 from ..jobs.limits import MAX_PIXELS
 from ..jobs.loader import Model, load
@@ -125,7 +126,7 @@ class Recipe:
 
 def restore_page(recipe: Recipe, digest: str, max_pixels: int, page: Page) -> Restored:
     """Restore one page, provided that the recipe is here and now what it was where the run began."""
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, mending():
         advice = (
             "The model, the files that it reads and mrftext itself must not change during a run, and each worker "
             "needs the same ones at the same paths."

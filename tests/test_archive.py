@@ -1,6 +1,7 @@
 """Folders: naming, the report, failures, resuming, and Dask."""
 
 import json
+import ntpath
 import os
 import shutil
 import signal
@@ -21,6 +22,7 @@ from typer.testing import CliRunner
 
 import mrftext as mrf
 from mrftext.cli.app import app
+from mrftext.pages.document import Document
 from mrftext.pages.read import Page, read
 from mrftext.pages.write import write
 
@@ -190,6 +192,89 @@ def test_a_killed_run_resumes_in_the_middle_of_a_file():
     assert contents("out") == contents("unbroken")
 
 
+def flipped(content, at, bit=0):
+    return content[:at] + bytes([content[at] ^ (1 << bit)]) + content[at + 1 :]
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut": lambda content: content[: len(content) // 2],
+    "zeros": lambda content: bytes(len(content)),
+    "flipped": lambda content: flipped(content, len(content) // 3),
+    "another page": lambda content: next(Path("out").rglob("1.npz")).read_bytes(),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGE)
+def test_a_damaged_waiting_page_is_made_again(name, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    command = ["binarize", "in/box", "--model", "cut.py"]
+    Path("in/box/Página 1.BMP").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(Document, "write", interrupt)
+        run(*command, "-o", "out", status=130)
+    (waiting,) = Path("out").rglob("2.npz")
+    waiting.write_bytes(DAMAGE[name](waiting.read_bytes()))
+    for stray in "9.npz", "3 (copy).npz":
+        waiting.with_name(stray).touch()
+    assert run(*command, "-o", "out").stderr == "in/box/book.tif, page 2 of 4 (file 1 of 1)\n"
+    run(*command, "-o", "unbroken")
+    assert contents("out") == contents("unbroken")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "redone"),
+    [
+        (b'{"format": 1, "name": "z"', b'z"format": 1, "name": "z"', 1),
+        (b'{"format": 1, "name": "z"', b'{"formau": 1, "name": "z"', 1),
+        (b'"name": "z"', b'"name": "x"', 1),
+        (b'z.pgm", "status"', b'z.pgm", "statur"', 1),
+        (b"z.pgm", b"z.p\xe7m", 1),
+        (b'"page": 3,', b'"page"; 3,', 4),
+        (b'\n{"format": 1, "name": "z"', b'\x0b{"format": 1, "name": "z"', 4),
+        (b'{"format": 1, "name": "z"', b'\0\0\0\n{"format": 1, "name": "z"', 0),
+        (b'{"format": 1, "name": "a.png"', b'\xef\xbb\xbf{"format": 1, "name": "a.png"', 0),
+        (b"\n", b"\r\n", 0),
+    ],
+)
+def test_a_damaged_line_of_the_report_costs_only_its_own_file(before, after, redone):
+    run(*BINARIZE, "-o", "out")
+    expected, path = contents("out"), Path("out/report.jsonl")
+    assert before in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(before, after))
+    assert run(*BINARIZE, "-o", "out").stderr.count("(file") == redone
+    assert contents("out") == expected
+
+
+def test_a_report_in_a_later_format_is_left_as_it_is():
+    run(*BINARIZE, "-o", "out")
+    path = Path("out/report.jsonl")
+    later = path.read_text().replace('"format": 1', '"format": 2')
+    path.write_text(later)
+    assert "not from an mrftext report in format 1" in run(*BINARIZE, "-o", "out", status=1).stderr
+    assert path.read_text() == later
+
+
+def test_the_report_may_be_on_another_drive(monkeypatch):
+    def on_windows(path):
+        """Each folder in the working folder stands for a drive."""
+        drive, *rest = Path(path).absolute().relative_to(Path.cwd()).parts
+        return ntpath.join(f"{drive}:\\", *rest)
+
+    def relpath(path, start):
+        return ntpath.relpath(on_windows(path), on_windows(start)).replace("\\", "/")
+
+    command = [*BINARIZE, "-o", "D/out", "--report", "C/report.jsonl"]
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "relpath", relpath)
+        run(*command)
+        assert "5 already done" in run(*command).stdout
+        assert "Wrote 5 files" in run(*command, "--seed", "1").stdout
+    assert report("C")[0]["output"] == os.path.abspath("D/out/a.png.png")
+
+
 def replace_unseen(path, content):
     """With the same size and time."""
     before = os.stat(path)
@@ -277,6 +362,15 @@ def test_a_result_stays_ours_while_its_input_is_bad():
     assert "Wrote out/z.png" in run(*BINARIZE, "-o", "out").stdout
 
 
+def test_the_result_of_a_file_that_has_since_failed_is_not_another_file_s():
+    command = ["binarize", "--model", "cut.py", "-o", "out"]
+    run(*command, "in/a.png")
+    run(*command, "in/a.png", "--seed", "1", "--max-pixels", "1", status=1)
+    assert "out/a.png is the result of" in run(*command, "in/a.tif", status=1).stderr
+    Path("out/a.png").unlink()
+    run(*command, "in/a.tif")
+
+
 def test_one_run_at_a_time():
     with FileLock("out/.report.jsonl.work/lock"):
         assert "Another run" in run(*BINARIZE, "-o", "out", status=1).stderr
@@ -301,6 +395,9 @@ def test_what_is_no_burst():
     write("book.tif", [Page(scan(seed, (32, 32))) for seed in range(2)])
     assert "add --each" in run(*SUPERRES, "book.tif", "-o", "out.png", status=1).stderr
     assert not Path("out.png").exists()
+    assert "give a folder as OUT" in message
+    run(*SUPERRES, "in/a.png", "wide.png", "-o", "out")
+    run(*SUPERRES, "book.tif", "-o", "out.tif", "--each")
 
 
 def test_a_long_document_is_never_whole_in_memory():

@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+_SEAL_SIZE = hashlib.sha256().digest_size
+
 
 class Version(NamedTuple):
     """A file, and what moves whenever it is written. No program can set `changed` back."""
@@ -25,6 +27,17 @@ def version(path: str | os.PathLike[str]) -> Version:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seal(label: str, data: bytes) -> bytes:
+    """The data, followed by a checksum of it and of the label under which it is kept."""
+    return data + hashlib.sha256(label.encode() + data).digest()
+
+
+def unseal(label: str, content: bytes) -> bytes | None:
+    """The data that `seal` was given, or `None` if the content is damaged or was kept under another label."""
+    data = content[:-_SEAL_SIZE]
+    return data if seal(label, data) == content else None
 
 
 @functools.cache

@@ -18,13 +18,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .digests import library, version
+from .digests import library, seal, unseal, version
 
 MOST = 256
 """How many programs are kept, of under 1 MB each. The least lately used go first."""
 
 _TRACED = ("jax", "jaxlib", "jaxopt", "numpy", "numpyro", "scipy")
-_CHECK = hashlib.sha256().digest_size
 
 
 class Programs:
@@ -55,10 +54,10 @@ class Programs:
     def _read(self, name: str) -> bytes | None:
         """`None` unless the file is there and whole, and the modules behind it are unchanged."""
         with suppress(OSError):
-            content = (self.folder / name).read_bytes()
-            if content[:_CHECK] != _check(name, content[_CHECK:]):
+            content = unseal(name, (self.folder / name).read_bytes())
+            if content is None:
                 return None
-            modules, _, data = content[_CHECK:].partition(b"\n")
+            modules, _, data = content.partition(b"\n")
             loaded = _module_files()
             if all(list(version(loaded.get(key, then[0]))) == then for key, then in json.loads(modules).items()):
                 with suppress(OSError):
@@ -73,7 +72,7 @@ class Programs:
                 return  # this process may hold the module as it was before
             content = json.dumps(modules).encode() + b"\n" + data
             self.folder.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_bytes(_check(name, content) + content)
+            (self.folder / name).write_bytes(seal(name, content))
             for path in sorted(self.folder.glob("?" * len(name)), key=lambda path: path.stat().st_mtime)[:-MOST]:
                 path.unlink()
 
@@ -99,10 +98,6 @@ def _module_files() -> dict[str, str]:
     modules = ((name, module) for name, module in sys.modules.copy().items() if isinstance(module, ModuleType))
     files = {name: object.__getattribute__(module, "__dict__").get("__file__") for name, module in modules}
     return {name: file for name, file in files.items() if isinstance(file, str) and not name.endswith("main__")}
-
-
-def _check(name: str, data: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + data).digest()
 
 
 @functools.cache

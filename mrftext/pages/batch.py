@@ -3,7 +3,6 @@
 import functools
 import logging
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -92,22 +91,22 @@ class _Run:
 
     def check_owner(self, task: Task, chosen: Sequence[Path]) -> None:
         """Refuse to replace a stranger at one of the names `chosen` for the user, or the result of another file."""
+        name = self.report.relative(task.stem)
+        claims = self.report.claims(name)
         for path in chosen:
-            if os.path.lexists(path) and self.report.relative(path) not in self._claims(task):
+            if os.path.lexists(path) and self.report.relative(path) not in claims:
                 raise ValueError(
                     f"{path} is not a result that {self.report.path} knows of, and that of {task.source} would "
                     "replace it. Choose another output folder, or delete that file."
                 )
-        for line in self.report.lines(self.report.relative(task.stem))[:1]:
-            other = line["status"] == "done" and line["input"] != os.path.abspath(task.source)
-            if not other or not os.path.isfile(task.source):
-                continue
-            output = Path(os.path.normpath(self.report.path.parent / line["output"]))
-            if output.exists() and sha256(task.source) != line["input_sha256"]:
-                raise ValueError(
-                    f"{output} is the result of {line['input']}, and that of {task.source} would replace it. "
-                    "Choose another output folder, or delete that result."
-                )
+        line = self.report.first_line(name)
+        earlier = [line["output"]] if "output" in line else sorted(claims)
+        results = [path for path in map(self.report.path_of, earlier) if path.exists()]
+        if results and _is_of_another_file(line, task.source):
+            raise ValueError(
+                f"{results[0]} is the result of {line['input']}, and that of {task.source} would replace it. "
+                "Choose another output folder, or delete that result."
+            )
 
     def restore(self, scheduler: str | None) -> None:
         work = functools.partial(restore_page, self.recipe, self.digest, self.max_pixels)
@@ -115,8 +114,7 @@ class _Run:
         with closing(engine(work, self._pages())) as results:
             for (document, number), result in results:
                 self._receive(document, number, result)
-        for folder in set(self.report.scratch.glob("pages-*")) - self.unfinished:
-            shutil.rmtree(folder)
+        self.report.discard_waiting(keep=self.unfinished)
 
     def _pages(self) -> Iterator[tuple[tuple[Document, int], Page]]:
         """The pages that are still to do, each decoded when the engine has room for it."""
@@ -138,7 +136,7 @@ class _Run:
                     yield (document, number), page
                 if not numbers:
                     self._finish(document)
-            except (ValueError, OSError, MemoryError) as error:
+            except Exception as error:  # As in `_receive`: here too a file may be written.
                 self._fail(task, document, error)
 
     def _open(self, task: Task) -> Document | None:
@@ -177,7 +175,7 @@ class _Run:
             if document.failed:
                 return
             document.failed = True
-            self.unfinished.add(document.folder)
+            self.unfinished.add(document.waiting.folder)
         plain = isinstance(error, ValueError | OSError | RuntimeError)
         message = where + (str(error) if plain else f"{type(error).__name__}: {error}")
         self._note(task, {"status": "failed", "error": message})
@@ -186,18 +184,21 @@ class _Run:
         self.summary.failed.append(task.source)
         log.error("Skipped %s: %s", task.source, message)
 
-    def _claims(self, task: Task) -> set[str]:
-        """The files that the report knows to be this task's own."""
-        lines = self.report.lines(self.report.relative(task.stem))[:1]
-        return {
-            p for line in lines for p in (line.get("output"), line.get("uncertainty"), *line.get("claimed", ())) if p
-        }
-
     def _note(self, task: Task, line: Line, written: Sequence[Path] = ()) -> None:
         """Record that a task is not done, without forgetting which files are its own."""
-        claimed = sorted(self._claims(task) | set(map(self.report.relative, written)))
+        name = self.report.relative(task.stem)
+        claimed = sorted(self.report.claims(name) | set(map(self.report.relative, written)))
         line = {"input": os.path.abspath(task.source), **line, "claimed": claimed}
-        self.report.record(self.report.relative(task.stem), [line])
+        self.report.record(name, [line], durable=bool(written))
+
+
+def _is_of_another_file(line: Line, source: Path) -> bool:
+    """Whether a line of the report is about a file that is neither `source` nor a copy of it."""
+    if line["input"] == os.path.abspath(source) or not os.path.isfile(source):
+        return False
+    if line["status"] == "done":
+        return line["input_sha256"] != sha256(source)
+    return os.path.isfile(line["input"]) and sha256(Path(line["input"])) != sha256(source)
 
 
 def _name(document: Document, number: int) -> str:

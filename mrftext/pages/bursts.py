@@ -16,7 +16,7 @@ from .read import iter_pages
 from .recipe import Recipe, Restored
 from .write import write
 
-_EACH = "To restore pages each on its own, add --each."
+_EACH = "To restore pages each on its own, give a folder as OUT; or, from one file into a .tif or .pdf, add --each."
 
 log = logging.getLogger("mrftext")
 

@@ -1,22 +1,18 @@
-"""One file on its way through a run: its finished pages wait on disk until the last has come."""
+"""One file on its way through a run, from its first page to its result."""
 
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from ..disk import atomic
 from ..jobs.digests import sha256
 from .maps import write_maps
 from .page import Page
 from .paths import Task
 from .recipe import Restored
 from .report import Line, Report
+from .waiting import WaitingPages
 from .write import check_writable, write
 
 
@@ -34,18 +30,15 @@ class Document:
         for path in filter(None, (self.output, task.maps)):
             check_writable(path, pages=pages)
         key = json.dumps([report.relative(task.stem), stamp])
-        self.folder = report.scratch / f"pages-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-        self.finished = {int(path.stem) for path in self.folder.glob("[0-9]*.npz")}
+        self.waiting = WaitingPages(report.scratch / f"pages-{hashlib.sha256(key.encode()).hexdigest()[:32]}")
+        self.finished = {number for number in range(1, pages + 1) if number in self.waiting}
         self._only: Restored | None = None
 
     def add(self, number: int, result: Restored) -> None:
         if self.pages == 1:
             self._only = result
         else:
-            maps: dict[str, Any] = {} if result.uncertainty is None else {"uncertainty": result.uncertainty.pixels}
-            about = json.dumps([result.page.dpi, result.facts], default=str)
-            with atomic(self.folder / f"{number}.npz") as file:
-                np.savez_compressed(file, image=result.page.pixels, about=about, **maps)
+            self.waiting.save(number, result)
         self.finished.add(number)
 
     def write(self, *, ink: bool) -> list[Line]:
@@ -69,18 +62,14 @@ class Document:
 
     def discard(self) -> None:
         self._only = None
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self.waiting.discard()
 
     def _results(self) -> Iterator[Restored]:
         if self._only:
             yield self._only
             return
         for number in range(1, self.pages + 1):
-            with np.load(self.folder / f"{number}.npz") as saved:
-                stated, facts = json.loads(saved["about"].item())
-                dpi = stated and tuple(stated)
-                uncertainty = Page(saved["uncertainty"], dpi) if "uncertainty" in saved else None
-                yield Restored(Page(saved["image"], dpi), uncertainty, facts)
+            yield self.waiting.load(number)
 
 
 def is_done(task: Task, report: Report, stamp: Line, lines: list[Line]) -> bool:

@@ -3,19 +3,16 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..disk import atomic
+from ..disk import atomic, writing
+from .report_lines import DAMAGED, FORMAT, ForeignLine, Line, decode, encode
 
-FORMAT = 1
-_START = b'{"format": '
-
-Line = dict[str, Any]
+__all__ = ["FORMAT", "Line", "Report"]
 
 
 class Report:
@@ -33,19 +30,41 @@ class Report:
 
     def relative(self, path: Path) -> str:
         """Outputs are named from the report's folder, so that they can be moved along with it."""
-        return Path(os.path.relpath(path, self.path.parent)).as_posix()
+        try:
+            name = os.path.relpath(path, self.path.parent)
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            name = os.path.abspath(path)
+        return Path(name).as_posix()
+
+    def path_of(self, name: str) -> Path:
+        """The inverse of `relative`."""
+        return Path(os.path.normpath(self.path.parent / name))
 
     def lines(self, name: str) -> list[Line]:
         return [json.loads(line) for line in self._lines.get(name, [])]
 
-    def record(self, name: str, lines: Sequence[Line]) -> None:
-        """Replace what is known of one result. NaN and infinity, which JSON lacks, become null."""
-        texts = (json.dumps({"format": FORMAT, "name": name, **line}, default=str) for line in lines)
-        encoded = [json.dumps(json.loads(text, parse_constant=lambda _: None)).encode() + b"\n" for text in texts]
-        if encoded != self._lines.get(name):
-            self._lines[name] = encoded
-            with self.path.open("ab") as file:
-                file.writelines(encoded)
+    def first_line(self, name: str) -> Line:
+        """It tells what holds for the whole file. It is empty if nothing is known of that result."""
+        texts = self._lines.get(name)
+        return json.loads(texts[0]) if texts else {}
+
+    def claims(self, name: str) -> set[str]:
+        """The files that are known to be that result's own."""
+        line = self.first_line(name)
+        files = [line.get("output"), line.get("uncertainty"), *line.get("claimed", ())]
+        return set(filter(None, files))
+
+    def record(self, name: str, lines: Sequence[Line], *, durable: bool = False) -> None:
+        """Replace what is known of one result. With `durable`, wait until that would outlast a power cut."""
+        encoded = [encode(name, line) for line in lines]
+        if encoded == self._lines.get(name):
+            return
+        self._lines[name] = encoded
+        with writing(self.path), self.path.open("ab") as file:
+            file.writelines(encoded)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -62,8 +81,7 @@ class Report:
             if self.path.exists():
                 self._load()
             else:  # Without their report, waiting pages are not trusted.
-                for folder in self.scratch.glob("pages-*"):
-                    shutil.rmtree(folder)
+                self.discard_waiting()
             self._rewrite()
             try:
                 yield
@@ -78,27 +96,36 @@ class Report:
                     (self.scratch / "lock").unlink(missing_ok=True)
                     self.scratch.rmdir()
 
+    def discard_waiting(self, keep: Container[Path] = ()) -> None:
+        """Delete the folders of waiting pages, apart from those in `keep`."""
+        for folder in self.scratch.glob("pages-*"):
+            if folder not in keep:
+                shutil.rmtree(folder, ignore_errors=True)
+
     def _load(self) -> None:
         with self.path.open("rb") as file:
             for number, text in enumerate(file, 1):
                 try:
-                    line = json.loads(text)
-                    version, name, source = line["format"], line["name"], line["input"]
-                except (ValueError, KeyError, TypeError):
-                    if _START.startswith(text.rstrip(b"\0\n")[: len(_START)]) and not text.endswith(b"}\n"):
-                        continue  # A run was killed in the middle of this line.
-                    version = None
-                if version != FORMAT:
+                    lines = decode(text)
+                except ForeignLine:
                     raise ValueError(
                         f"Line {number} of {self.path} is not from an mrftext report in format {FORMAT}. "
-                        "Move that file away, or name another with --report."
-                    )
-                if line.get("page", 1) == 1:
-                    self._lines[name] = []
-                if line.get("status") == "done" or os.path.lexists(source):  # A bad file that is gone is forgotten.
-                    self._lines.setdefault(name, []).append(text.rstrip() + b"\n")
+                        "Name another report with --report, and another output folder if this one holds results."
+                    ) from None
+                for line in lines:
+                    self._remember(line)
+
+    def _remember(self, line: Line) -> None:
+        name = line["name"]
+        if line.get("error") == DAMAGED:  # An earlier line may name files that this one no longer does.
+            line["claimed"] = sorted({*line["claimed"], *self.claims(name)})
+        if line.get("page", 1) == 1:
+            self._lines[name] = []
+        gone = line["input"] and not os.path.lexists(line["input"])
+        if line["status"] == "done" or not gone:  # A bad file that is gone is forgotten.
+            self._lines.setdefault(name, []).append(encode(name, line))
 
     def _rewrite(self) -> None:
-        with atomic(self.path) as file:
+        with atomic(self.path) as file, writing(self.path):
             for name in sorted(self._lines):
                 file.writelines(self._lines[name])

@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from typer.testing import CliRunner
 import mrftext as mrf
 from mrftext.cli.app import app
 
+ROOT = str(Path(mrf.__file__).parents[1])
 SHIFTS = [(0, 0), (1, -0.5)]
 MODEL = """
 import mrftext as mrf
@@ -133,6 +136,27 @@ def test_the_demo_beats_the_baselines(tmp_path):
 def test_slow_imports_wait_until_they_are_needed(module, slow):
     code = f"import sys, mrftext.{module}; sys.exit(any(name in sys.modules for name in {slow}))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_code_page_that_lacks_a_character_spells_it_out(folder):
+    (folder / "mine.py").write_text(MODEL + "\ndef options():\n    return None\n")
+    command = [sys.executable, "-m", "mrftext", *BURST, "--model", "mine.py", "-o", "том 頁.png"]
+    environment = {"PYTHONIOENCODING": "cp1251", "JAX_COMPILATION_CACHE_DIR": "", "PYTHONPATH": ROOT}
+    printed = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True).stdout
+    assert printed.decode("cp1251").splitlines()[-1] == "Wrote том \\u9801.png: 12 x 10 pixels."
+
+
+@pytest.mark.parametrize("kept", [0, 100, None], ids=["empty", "cut", "whole"])
+def test_fit_starts_again_from_a_damaged_checkpoint(folder, monkeypatch, kept):
+    def fine_tune(*_, checkpoint, **__):
+        raise RuntimeError("resuming" if checkpoint.exists() else "starting")
+
+    monkeypatch.setattr("mrftext.jobs.fitting.fine_tune", fine_tune)
+    monkeypatch.setattr("mrftext.pages.pairs.read_pairs", lambda *_, **__: [])
+    checkpoint = folder / "w.checkpoint.npz"
+    mrf.save_weights(checkpoint, {"losses": np.ones(3)})
+    checkpoint.write_bytes(checkpoint.read_bytes()[:kept])
+    assert run("fit", "denoise", ".", "-o", "w.npz").stderr.endswith("resuming\n" if kept is None else "starting\n")
 
 
 def test_uncertainty_files(folder):

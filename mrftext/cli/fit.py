@@ -1,6 +1,7 @@
 """The command that fine-tunes a learned model."""
 
 import enum
+import io
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -52,9 +53,26 @@ def fit(
         output.parent.mkdir(parents=True, exist_ok=True)
     with working(shown=False):
         checkpoint = output.with_suffix(".checkpoint.npz")
+        _discard_if_damaged(checkpoint)
         found = fine_tune(loaded.module, pairs, steps=steps, rate=rate, checkpoint=checkpoint, seed=seed, **chosen)
         save_weights(output, found.parameters)
         checkpoint.unlink()
     before, after = (part[: max(steps // 10, 1)].mean() for part in (found.losses, found.losses[::-1]))
     say(f"The loss on {len(pairs)} pairs went from {before:.4g} to {after:.4g}.")
-    say(f"Wrote {output}. Use it with: --set {shlex.quote(f'weights={output}')}")
+    say(f"Wrote {output}. Use it with: --set {shlex.quote(f'weights={output.as_posix()}')}")
+
+
+def _discard_if_damaged(checkpoint: Path) -> None:
+    import logging  # `--help` does not wait for these
+    import zipfile
+
+    if not checkpoint.exists():
+        return
+    content = checkpoint.read_bytes()
+    try:
+        whole = zipfile.ZipFile(io.BytesIO(content)).testzip() is None
+    except Exception:  # Damaged headers raise errors of many types.
+        whole = False
+    if not whole:
+        logging.getLogger("mrftext").warning("%s is damaged, so the fit starts again.", checkpoint)
+        checkpoint.unlink()

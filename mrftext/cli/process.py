@@ -13,7 +13,9 @@ def main() -> None:
     # Imports and tracing make millions of lasting objects, which the collector would go through again and again.
     gc.set_threshold(200_000)
     from .app import app
+    from .messages import tolerate_code_page
 
+    tolerate_code_page()
     try:
         app(prog_name="mrftext", obj=_tune)
     finally:

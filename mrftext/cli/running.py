@@ -31,7 +31,9 @@ def run_pages(
     with working():
         suffix = f".{kind or Format.png}"
         if kind and not is_folder(output) and FORMATS.get(output.suffix.lower()) != FORMATS[suffix]:
-            raise ValueError(f"--format is for a folder of results. The suffix of {output} gives its format.")
+            raise ValueError(
+                f"--format is for a folder of results. Leave it out: the suffix of {output} gives its format."
+            )
         summary = restore_files(_complete(recipe, assignments, maps), inputs, output, maps, suffix=suffix, **options)
     written = summary.written
     what = written[0] if len(written) == 1 else f"{len(written)} files to {output}"
@@ -58,7 +60,8 @@ def run_burst(
         for name, value in {"format": kind, **options}.items():
             if value is not None:
                 raise ValueError(
-                    f"--{name} is for pages restored each on its own. Add --each, or give a folder as OUT."
+                    f"--{name} is for pages restored each on its own. For a burst, leave it out; "
+                    "otherwise give a folder as OUT."
                 )
         result = restore_burst(_complete(recipe, assignments, maps), inputs, output, maps, max_pixels=max_pixels)
     found = result.facts["settings"]

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ..disk import destination, remove_unfinished
 from ..jobs.digests import sha256
 from ..jobs.limits import MAX_PIXELS
 from .document import Document, is_done
-from .engines import locally, on_dask
+from .engines import describe, locally, on_dask
 from .page import Page
 from .paths import Task, check_outputs, is_folder, tasks
 from .read import count_pages, iter_pages
@@ -83,6 +84,17 @@ def _settled(task: Task, max_pixels: int) -> Task:
     return task
 
 
+class _Place(NamedTuple):
+    """Which page of which file, numbered from 1."""
+
+    document: Document
+    number: int
+
+    def __str__(self) -> str:
+        source, pages = self.document.task.source, self.document.pages
+        return f"{source}, page {self.number} of {pages}" if pages > 1 else str(source)
+
+
 class _Run:
     def __init__(self, recipe: Recipe, todo: list[Task], report: Report, summary: Summary, max_pixels: int) -> None:
         self.recipe, self.todo, self.report, self.summary = recipe, todo, report, summary
@@ -116,7 +128,7 @@ class _Run:
                 self._receive(document, number, result)
         self.report.discard_waiting(keep=self.unfinished)
 
-    def _pages(self) -> Iterator[tuple[tuple[Document, int], Page]]:
+    def _pages(self) -> Iterator[tuple[_Place, Page]]:
         """The pages that are still to do, each decoded when the engine has room for it."""
         colour = self.recipe.job == "superres"
         for index, task in enumerate(self.todo, 1):
@@ -131,9 +143,9 @@ class _Run:
                     if document.failed:
                         break
                     progress = (index - 1 + (number - 1) / document.pages, len(self.todo))
-                    name = _name(document, number)
-                    log.info("%s (file %d of %d)", name, index, len(self.todo), extra={"progress": progress})
-                    yield (document, number), page
+                    place = _Place(document, number)
+                    log.info("%s (file %d of %d)", place, index, len(self.todo), extra={"progress": progress})
+                    yield place, page
                 if not numbers:
                     self._finish(document)
             except Exception as error:  # As in `_receive`: here too a file may be written.
@@ -154,7 +166,7 @@ class _Run:
             self._fail(document.task, document, result, f"page {number}: " * (document.pages > 1))
             return
         if not result.facts["converged"]:
-            log.warning(UNCONVERGED, _name(document, number))
+            log.warning(UNCONVERGED, _Place(document, number))
         try:
             document.add(number, result)
             if len(document.finished) == document.pages and not document.failed:
@@ -176,8 +188,7 @@ class _Run:
                 return
             document.failed = True
             self.unfinished.add(document.waiting.folder)
-        plain = isinstance(error, ValueError | OSError | RuntimeError)
-        message = where + (str(error) if plain else f"{type(error).__name__}: {error}")
+        message = where + describe(error)
         self._note(task, {"status": "failed", "error": message})
         if len(self.todo) == 1:
             raise error
@@ -199,7 +210,3 @@ def _is_of_another_file(line: Line, source: Path) -> bool:
     if line["status"] == "done":
         return line["input_sha256"] != sha256(source)
     return os.path.isfile(line["input"]) and sha256(Path(line["input"])) != sha256(source)
-
-
-def _name(document: Document, number: int) -> str:
-    return f"{document.task.source}" + f", page {number} of {document.pages}" * (document.pages > 1)

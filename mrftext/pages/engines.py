@@ -1,11 +1,8 @@
 """Calling one function on a stream of pages: in this process, or on the workers of a Dask scheduler."""
 
-import itertools
-import logging
-import uuid
+import functools
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import CancelledError
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .page import Page
 from .recipe import Restored, Stopped
@@ -13,51 +10,55 @@ from .recipe import Restored, Stopped
 Label = TypeVar("Label")
 Work = Callable[[Page], Restored]
 
-_PAGES_A_WORKER = 2
-"""One being solved and one waiting. No more are read, so memory does not grow with the archive."""
-
-log = logging.getLogger("mrftext")
+_OUT_OF_MEMORY = "RESOURCE_EXHAUSTED"
+"""XLA's word for a failed allocation. It has no type of error for that."""
 
 
 def locally(work: Work, pages: Iterator[tuple[Label, Page]]) -> Generator[tuple[Label, Restored | Exception]]:
     """Each page's label, with its result or its error."""
     for label, page in pages:
-        yield label, _attempt(work, page)
+        result = _attempt(work, page)
+        if isinstance(result, Stopped):
+            raise result
+        yield label, result
 
 
 def on_dask(
     address: str, work: Work, pages: Iterator[tuple[Label, Page]]
 ) -> Generator[tuple[Label, Restored | Exception]]:
-    """As `locally`, in the order of finishing. Dask gives the pages of a worker that dies to the others."""
+    """As `locally`, in the order of finishing. A fault of the cluster raises `Stopped`, and is no page's error."""
     try:
-        import dask
-        import distributed
+        from .cluster import connected
+        from .dispatch import Dispatcher
     except ImportError as error:
         raise Stopped('--scheduler needs Dask: install mrftext with its extra, as in pip install ".[dask]".') from error
 
-    # A page travels inside its task, where Dask expects only code: scattered data would die with its worker.
-    settings = {"distributed.admin.large-graph-warning-threshold": "1TB"}
-    with dask.config.set(settings), distributed.Client(address) as client:
-        if not client.nthreads():
-            log.warning("Waiting for a worker to join %s.", address)
-        running: dict[distributed.Future, Label] = {}
-        try:
-            while True:
-                room = _PAGES_A_WORKER * max(len(client.nthreads()), 1) - len(running)
-                for label, page in itertools.islice(pages, max(room, 0)):
-                    running[client.submit(work, page, key=f"page-{uuid.uuid4().hex}")] = label
-                if not running:
-                    return
-                for future in distributed.wait(list(running), return_when="FIRST_COMPLETED").done:
-                    yield running.pop(future), _attempt(future.result)
-        except CancelledError as error:
-            raise Stopped(f"The scheduler at {address} was lost. Run the command again to resume.") from error
+    with connected(address) as cluster:
+        yield from Dispatcher(cluster, functools.partial(_attempt_on_worker, work), pages).results()
 
 
-def _attempt(function: Callable[..., Restored], *arguments: Any) -> Restored | Exception:
+def describe(error: Exception) -> str:
+    """An error's message, after its type unless it is of a type whose messages are written for users."""
+    if isinstance(error, ValueError | OSError | RuntimeError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+def _attempt(work: Work, page: Page) -> Restored | Exception:
     try:
-        return function(*arguments)
-    except (Stopped, CancelledError):
-        raise
+        return work(page)
     except Exception as error:  # Whatever one odd page does to a model, the rest of the archive goes on.
         return error
+
+
+def _attempt_on_worker(work: Work, page: Page) -> Restored | Exception:
+    """An error comes back in a standard type, since the command may be unable to unpickle one of the model's own."""
+    result = _attempt(work, page)
+    if isinstance(result, Restored):
+        return result
+    if _OUT_OF_MEMORY in str(result):
+        return MemoryError(str(result))
+    for kind in Stopped, MemoryError, ValueError, OSError:
+        if isinstance(result, kind):
+            return kind(str(result))
+    return RuntimeError(describe(result))

@@ -1,6 +1,7 @@
 """What Tesseract reads after `superres` with nothing given, on unseen books and on random strings.
 
-The truth is a page at 150 dpi, and the one frame has 75 dpi, a psf of 1.0 or 1.6 and noise 0.02.
+The truth is a page at 150 dpi, and the one frame has 75 dpi, a psf of 1.0 or 1.6 and noise 0.02. Tesseract reads
+every image as one block of text, and is told its true resolution.
 """
 
 import io
@@ -21,16 +22,21 @@ from .harness import table
 from .pages import UNSEEN, book_pages
 
 PLAIN = str.maketrans({"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"})
+SCAN_DPI = 300
+TRUTH_DPI = 150
+ONE_BLOCK = "6"
+"""Tesseract's page segmentation mode. Its default finds no text on a badly blurred page, and so reads none."""
 
 
 def tidy(text):
     return " ".join(text.translate(PLAIN).replace("-\n", "").split())
 
 
-def tesseract(image, *options):
+def tesseract(image, dpi):
     file = io.BytesIO()
     Image.fromarray(np.rint(255 * np.clip(image, 0, 1)).astype(np.uint8)).save(file, "PNG")
-    command, threads = ["tesseract", "-", "-", *options], {**os.environ, "OMP_THREAD_LIMIT": "1"}
+    command = ["tesseract", "-", "-", "--psm", ONE_BLOCK, "--dpi", str(dpi)]
+    threads = {**os.environ, "OMP_THREAD_LIMIT": "1"}
     return subprocess.run(command, input=file.getvalue(), capture_output=True, check=True, env=threads).stdout.decode()
 
 
@@ -46,8 +52,8 @@ def page_rows(data):
     truths = [page for book in UNSEEN for page in books.pages(data, book)]
     texts = [tidy(path.read_text()) for book in UNSEEN for path in sorted((data / "books").glob(f"{book}*.txt"))]
 
-    def errors(images):
-        return sum(Levenshtein.distance(tidy(tesseract(i)), text) for i, text in zip(images, texts, strict=True))
+    def errors(images, dpi=TRUTH_DPI):
+        return sum(Levenshtein.distance(tidy(tesseract(i, dpi)), text) for i, text in zip(images, texts, strict=True))
 
     count, floor = sum(map(len, texts)), errors(truths)
     for blur, psf in books.BLURS.items():
@@ -56,7 +62,7 @@ def page_rows(data):
         yield f"75 dpi, {blur}", count, floor, plain, ours, f"{(ours - floor) / (plain - floor):.2f}"
     scans, plain = book_pages(data, UNSEEN), mrf.Camera(2, 1, 1, [(0, 0)])
     results = scans, (mrf.bicubic(t, plain) for t in truths), (mrf.superres(t).image for t in truths)
-    yield "150 dpi, sharp, against the 300 dpi scan", count, *map(errors, results), ""
+    yield "150 dpi, sharp, against the 300 dpi scan", count, *(errors(images, SCAN_DPI) for images in results), ""
 
 
 def random_strings(size=22, shape=(768, 768), fine=4):
@@ -80,7 +86,7 @@ def string_rows():
     truth, letters, boxes = random_strings()
 
     def misread(image):
-        edits = Levenshtein.editops(letters, "".join(tesseract(image, "--psm", "6").split()))
+        edits = Levenshtein.editops(letters, "".join(tesseract(image, TRUTH_DPI).split()))
         return {edit.src_pos for edit in edits if edit.tag != "insert"}
 
     hard = misread(truth)

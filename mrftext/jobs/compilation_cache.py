@@ -8,7 +8,7 @@ moment is written anew.
 import glob
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -21,19 +21,27 @@ _LAST_USE = "-atime"
 _UNLIMITED = -1
 
 
+class _MendOrShow:
+    """Stands in for `warnings.showwarning`."""
+
+    def __init__(self, show: Callable[..., None]) -> None:
+        self._show = show
+
+    def __call__(self, message: Warning | str, *where: Any, **more: Any) -> None:
+        complaint = _COMPLAINT.match(str(message))
+        if not (complaint and _mend(complaint["action"], complaint["program"])):
+            self._show(message, *where, **more)
+
+
 @contextmanager
 def mending() -> Iterator[None]:
     """Answer JAX's warnings about its cache by mending it. Those that cannot be answered are shown as usual."""
-    show = warnings.showwarning
-
-    def mend_or_show(message: Warning | str, *where: Any, **more: Any) -> None:
-        complaint = _COMPLAINT.match(str(message))
-        if not (complaint and _mend(complaint["action"], complaint["program"])):
-            show(message, *where, **more)
-
+    if isinstance(warnings.showwarning, _MendOrShow):  # Changing the filters again would repeat past warnings.
+        yield
+        return
     with warnings.catch_warnings():
         warnings.filterwarnings("default", _COMPLAINT.pattern)
-        warnings.showwarning = mend_or_show
+        warnings.showwarning = _MendOrShow(warnings.showwarning)
         yield
 
 

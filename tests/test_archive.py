@@ -257,6 +257,13 @@ def test_a_report_in_a_later_format_is_left_as_it_is():
     assert path.read_text() == later
 
 
+@pytest.mark.parametrize("text", ['{"format": 1, "name": "my own record"}\n', '{"format": "quarto", "leaves": [\n'])
+def test_another_file_that_looks_like_a_report_is_left_as_it_is(text):
+    Path("mine.jsonl").write_text(text)
+    assert "not from an mrftext report" in run(*BINARIZE, "-o", "out", "--report", "mine.jsonl", status=1).stderr
+    assert Path("mine.jsonl").read_text() == text
+
+
 def test_the_report_may_be_on_another_drive(monkeypatch):
     def on_windows(path):
         """Each folder in the working folder stands for a drive."""

@@ -118,7 +118,7 @@ class Report:
     def _remember(self, line: Line) -> None:
         name = line["name"]
         if line.get("error") == DAMAGED:  # An earlier line may name files that this one no longer does.
-            line["claimed"] = sorted({*line["claimed"], *self.claims(name)})
+            line["claimed"] = sorted({*line.get("claimed", ()), *self.claims(name)})
         if line.get("page", 1) == 1:
             self._lines[name] = []
         gone = line["input"] and not os.path.lexists(line["input"])

@@ -11,7 +11,7 @@ DAMAGED = "its line in the report was damaged"
 
 Line = dict[str, Any]
 
-_START = b'{"format": '
+_START = f'{{"format": {FORMAT}, "name": "'.encode()
 _OUR_KEYS = (b'"output_sha256": ', b'"claimed": [')
 """Every line has one of these, by which it is known even if its start is damaged."""
 _DONE: dict[str, type | UnionType] = {
@@ -46,15 +46,16 @@ def decode(text: bytes) -> list[Line]:
         second = text.find(_START, 1)
         if second > 0:  # The end of one line is lost, and the next follows at once.
             return decode(text[:second]) + decode(text[second:])
-        line = None
-    if isinstance(line, dict) and "format" in line:
-        if line["format"] != FORMAT:
-            raise ForeignLine
-        if _is_sound(line):
-            return [line]
-    elif not _was_ours(text):
+        if _is_cut_short(text) or _has_our_keys(text):
+            return _salvage(text)
+        raise ForeignLine from None
+    if not isinstance(line, dict) or line.get("format", FORMAT) != FORMAT:
         raise ForeignLine
-    return _salvage(text)
+    if _is_sound(line):
+        return [line]
+    if _has_our_keys(text):
+        return _salvage(text)
+    raise ForeignLine
 
 
 def _salvage(text: bytes) -> list[Line]:
@@ -67,10 +68,10 @@ def _salvage(text: bytes) -> list[Line]:
 
 
 def _is_sound(line: Line) -> bool:
-    if not all(isinstance(line.get(key), str) for key in ("name", "input")):
+    if "format" not in line or not all(isinstance(line.get(key), str) for key in ("name", "input")):
         return False
     if line.get("status") in ("failed", "writing"):
-        claimed = line.get("claimed")
+        claimed = line.get("claimed", [])
         return isinstance(claimed, list) and all(isinstance(path, str) for path in claimed)
     if line.get("status") != "done":
         return False
@@ -78,10 +79,14 @@ def _is_sound(line: Line) -> bool:
     return complete and line["output"].startswith(line["name"] + ".")
 
 
-def _was_ours(text: bytes) -> bool:
+def _is_cut_short(text: bytes) -> bool:
     """A kill leaves the start of a line, and a power cut can leave zeros in its place."""
     start = text.strip(b"\0\r\n")[: len(_START)]
-    return _START.startswith(start) or any(key in text for key in _OUR_KEYS)
+    return _START.startswith(start)
+
+
+def _has_our_keys(text: bytes) -> bool:
+    return any(key in text for key in _OUR_KEYS)
 
 
 def _legible(text: bytes, key: str) -> str:

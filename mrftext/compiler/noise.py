@@ -11,7 +11,7 @@ from ..energy.terms import Family, Term, Whole
 from ..inference.noise import normal
 from ..inference.problems import Noise, add
 from .analyse import term_degree
-from .curvature import local_hessian
+from .curvature import clique_roots, local_hessians
 
 Source = tuple[Callable[[jax.Array], Values], jax.Array]
 """A draw from a key, and whether its covariance is the term's Hessian."""
@@ -43,16 +43,7 @@ def _of_residual(term: Term, at: Values) -> Source:
 
 
 def _of_cliques(family: Family, at: Values) -> Source:
-    """Cholesky's factorisation of every clique's Hessian at once. Pivots of zero are skipped."""
-    rest = jnp.array(local_hessian(family, at, quadratic=True))
-    tiny = 1e-5 * jnp.abs(jnp.diagonal(rest, axis1=0, axis2=1))
-    columns = []
-    for slot in range(len(rest)):
-        pivot = rest[slot, slot]
-        useful = pivot > tiny[..., slot]
-        columns.append(jnp.where(useful, rest[slot] * jax.lax.rsqrt(jnp.where(useful, pivot, 1)), 0))
-        rest -= columns[-1] * columns[-1][:, None]
-    exact = jnp.all(jnp.abs(rest) <= 2 * tiny.max(axis=-1))
+    columns, exact = clique_roots(local_hessians(family, at, quadratic=True).entries)
 
     def draw(key: jax.Array) -> Values:
         normals = [normal(own, family.placement.count) for own in jax.random.split(key, len(columns))]

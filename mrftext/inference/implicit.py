@@ -11,7 +11,7 @@ from ..energy.fields import Values
 from . import linear_cg
 from ._jaxopt import jaxopt
 from .estimate import Estimate
-from .problems import RealProblem
+from .problems import RealProblem, add, times
 
 
 def minimiser_tangent(
@@ -26,7 +26,8 @@ def minimiser_tangent(
     Sites held by a bound do not move. The answer is NaN if the estimate or this linear solve did not converge.
     """
     x = estimate.values
-    free = problem.free(x, jax.grad(problem.energy)(x))
+    gradient = jax.grad(problem.energy)(x)
+    free = problem.free(x, gradient)
 
     def restrict(v: Values) -> Values:
         return jax.tree.map(lambda free, v: jnp.where(free, v, 0), free, v) if problem.bounded else v
@@ -40,4 +41,12 @@ def minimiser_tangent(
         spoil = jnp.where(estimate.converged, 1, jnp.nan)
         return jax.tree.map(lambda v: spoil * v, restrict(linear_cg.inverse(curvature, restrict(right))))
 
-    return jaxopt.implicit_diff.root_jvp(jax.grad(energy), x, (parameters,), (tangents,), solve)
+    # In a soft direction, `H^-1` magnifies even the rounding of x. So the gradient is taken, to first order, at the
+    # true minimum, which lies one Newton step further on. That step is too small to survive being added to x.
+    downhill = jax.lax.stop_gradient(times(-1, restrict(gradient)))
+    correction = jax.lax.stop_gradient(restrict(linear_cg.rough_inverse(curvature, downhill)))
+
+    def gradient_at_minimum(x: Values, parameters: Any) -> Values:
+        return add(*jax.jvp(lambda x: jax.grad(energy)(x, parameters), (x,), (correction,)))
+
+    return jaxopt.implicit_diff.root_jvp(gradient_at_minimum, x, (parameters,), (tangents,), solve)

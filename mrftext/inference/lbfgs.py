@@ -68,8 +68,9 @@ def lbfgs(problem: RealProblem, objective: Objective, first: Point) -> tuple[Any
         weights = jnp.where(slope >= 0, 0, weights)
         length = jnp.where(accept | (slope == 0), jnp.minimum(1, 4 * length), 0.3 * length)
         history = updated._replace(rho_history=weights, gamma=gamma, aux=None, grad=None)
-        kept = select(accept, (x, updated.value, gradient, gamma), (point.x, point.value, point.gradient, gamma))
-        return Point(*kept)._replace(state=(history, length))
+        compliance = jnp.where(convex, dot(move, move) / bend, gamma)
+        kept = select(accept, (x, updated.value, gradient), (point.x, point.value, point.gradient))
+        return Point(*kept, gamma, compliance, (history, length))
 
     one = jnp.ones_like(first.value)
     history = solver(lambda _: ((first.value, None), first.gradient), one).init_state(first.x)

@@ -36,7 +36,9 @@ def _stepper(solver: Any, problem: RealProblem, first: Point, *arguments: Any) -
             x, state = solver.update(point.x, point.state, *arguments)
         move, change = (jax.tree.map(jnp.subtract, *pair) for pair in ((x, point.x), (state.grad, point.gradient)))
         reach = dot(move, change) / dot(change, change)
-        moved = Point(problem.project(x), state.value, state.grad, jnp.where(reach > 0, reach, point.reach), state)
+        compliance = jnp.where(reach > 0, dot(move, move) / dot(move, change), point.compliance)
+        usable = jnp.where(reach > 0, reach, point.reach)
+        moved = Point(problem.project(x), state.value, state.grad, usable, compliance, state)
         # Both solvers can lose their way, L-BFGS-B to NaN. They then start afresh from the last good point.
         slack = 8 * jnp.finfo(reach.dtype).eps * jnp.abs(point.value)
         sound = (state.value <= point.value + slack) & jnp.isfinite(reach)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ..energy.fields import Real, Values
-from .descent import descend
+from .descent import approach
 from .estimate import Budget, Status, first_status
 from .kernel import Kernel
 from .lbfgs import lbfgs
@@ -39,9 +39,9 @@ class NutsKernel(Kernel):
         """Start about a standard deviation from `init`, or else from the MAP."""
         x, status = init, jnp.int32(Status.CONVERGED)
         if init.keys() != self.fields.keys():
-            best = descend(lbfgs, self.problem, None, Budget(1e-4, 500))
+            best = approach(lbfgs, self.problem, None, Budget(1e-4, 500))
             x, status = best.values | init, jnp.where(best.status >= Status.UNBOUNDED, best.status, status)
-        stiffness, slope = self.problem.stiffness(x), jax.grad(self.problem.energy)(x)
+        stiffness, slope = self.problem.stiffness(x).diagonal, jax.grad(self.problem.energy)(x)
         origin, scale, z = {}, {}, {}
         for (name, field), own in zip(self.fields.items(), jax.random.split(key, len(self.fields)), strict=True):
             # Against a bound, it is the slope that confines a site.

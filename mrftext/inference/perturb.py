@@ -17,6 +17,7 @@ from .lanczos import lanczos_noise
 from .noise import signs
 from .preconditioner import preconditioner
 from .problems import Curvature, Noise, RealProblem, add, dot, norm
+from .spectrum import probe
 
 SAMPLES = 100
 
@@ -42,7 +43,7 @@ def softness(curvature: Curvature) -> jax.Array:
     sites = sum(s.size for s in scales.values())
     x = linear_cg.solve(curvature, right, Budget(min(1e-3, 0.05 / sites**0.5))).values
     quotient = dot(x, right) / dot(x, jax.tree.map(operator.mul, scales, x))
-    proper = (quotient > 8 * jnp.finfo(float_dtype()).eps) & ~linear_cg.has_negative_curvature(curvature)
+    proper = (quotient > 8 * jnp.finfo(float_dtype()).eps) & ~probe(curvature).negative
     return jnp.where(proper, quotient, 0)
 
 

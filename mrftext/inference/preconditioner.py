@@ -24,11 +24,15 @@ _product = functools.partial(jnp.matmul, precision="highest")
 
 
 class Preconditioner(NamedTuple):
-    """An approximate inverse, a cheap step towards it that does not overshoot, and its diagonal."""
+    """An approximate inverse, a cheap step towards it that does not overshoot, and its diagonal.
+
+    `softest` estimates the Hessian's least curvature around each site, from the spectrum that all tiles share.
+    """
 
     apply: Callable[[Values], Values]
     cautious: Callable[[Values], Values]
     diagonal: Callable[[], Values]
+    softest: Callable[[], Values]
 
 
 def preconditioner(curvature: Curvature) -> Preconditioner:
@@ -40,7 +44,10 @@ def preconditioner(curvature: Curvature) -> Preconditioner:
     if curvature.local or any(min(v.shape) < ONE_TILE.start for v in curvature.diagonal.values()):
         inverse = jax.tree.map(jnp.reciprocal, curvature.scales())
         return Preconditioner(
-            lambda v: jax.tree.map(operator.mul, inverse, v), lambda v: jax.tree.map(jnp.zeros_like, v), lambda: inverse
+            apply=lambda v: jax.tree.map(operator.mul, inverse, v),
+            cautious=lambda v: jax.tree.map(jnp.zeros_like, v),
+            diagonal=lambda: inverse,
+            softest=lambda: jax.tree.map(jnp.zeros_like, inverse),
         )
 
     # Scaled by its own diagonal, a blur would stand out as the stiffest part wherever the cliques are weak.
@@ -72,12 +79,17 @@ def preconditioner(curvature: Curvature) -> Preconditioner:
     def cautious(v: Values) -> Values:
         return jax.tree.map(lambda v, scale, gain: gain.min() * scale**2 * v, v, scales, gains)
 
+    peaks = jax.tree.map(jnp.max, gains)
+
+    def softest() -> Values:
+        return jax.tree.map(lambda scale, peak: 1 / (peak * scale**2), scales, peaks)
+
     apply: Callable[[Values], Values] = spectral
     if any(max(scale.shape) >= ONE_TILE.stop for scale in scales.values()):
         flat = jnp.array([gain.max() < FLAT * gain.min() for gain in gains.values()]).all()
         gains = jax.tree.map(lambda gain: jnp.where(flat, gain.min(), gain), gains)
         apply = functools.partial(jax.lax.cond, flat, cautious, spectral)
-    return Preconditioner(apply, cautious, lambda: jax.tree.map(diagonal, scales, gains))
+    return Preconditioner(apply, cautious, lambda: jax.tree.map(diagonal, scales, gains), softest)
 
 
 def _tiles(grid: jax.Array) -> jax.Array:

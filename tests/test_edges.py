@@ -96,3 +96,12 @@ def test_flood_follows_a_long_contour_in_a_batch():
     followed, unseeded = jax.jit(jax.vmap(flood, (0, None)))(starts, snake)
     np.testing.assert_array_equal(followed, snake)
     assert not unseeded.any()
+
+
+def test_the_derivative_of_the_magnitude_is_that_of_a_length():
+    image, direction = noise((9, 11)), noise((9, 11), seed=1)
+    slope, change = gradient(image), gradient(direction)
+    expected = (slope.down * change.down + slope.right * change.right) / np.hypot(slope.down, slope.right)
+    np.testing.assert_allclose(jax.jvp(gradient, [image], [direction])[1].magnitude, expected, atol=1e-5)
+    for level in 0.0, 1.0:
+        assert np.isfinite(jax.jit(jax.hessian(lambda x: gradient(x).magnitude.sum()))(np.full((4, 5), level))).all()

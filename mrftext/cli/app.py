@@ -118,6 +118,7 @@ def score(
     """Compare a result with the truth: RMSE, RMSEB, PSNR and SSIM, and DIBCO's scores if both are binary."""
     with working():
         from ..imaging import metrics
+        from ..imaging.whites import Scaled
         from ..pages.read import read
 
         images = []
@@ -125,7 +126,7 @@ def score(
             pages = read(path, max_pixels=max_pixels)
             if len(pages) > 1:
                 raise ValueError(f"{path} has {len(pages)} pages, and score compares one page with one.")
-            images.append(pages[0].pixels)
+            images.append(Scaled(pages[0].pixels, pages[0].white))
         scores = metrics.score(*images)
     if as_json:
         typer.echo(json.dumps({name: value if math.isfinite(value) else None for name, value in scores.items()}))

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .masks import is_mask
+from .missing import complete
+from .whites import FLOAT_RANGE, WHITES, Scaled, burst_on_one_white, holds_levels, stored_white
+
 _LUMA = (0.299, 0.587, 0.114)
-_WHITES_IN_16_BITS = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
-# Noise takes a few pixels of a [0, 1] image outside it, but not this far.
-_FLOAT_RANGE = (-2.0, 3.0)
 
 
 def as_grey(array: ArrayLike) -> NDArray[np.float32]:
@@ -18,19 +19,43 @@ def as_grey(array: ArrayLike) -> NDArray[np.float32]:
 
     Args:
         array: `(rows, columns)`, or `(rows, columns, channels)` with grey, grey and alpha, RGB or RGBA.
-            uint8 spans its type's range, and `True` is white. Floats are on [0, 1] and are not
-            clipped, so noise may take them a little outside. Other integers must be 0 or 1.
-            uint16 has the fewest of 8, 10, 12, 14 and 16 bits that hold its values.
+            uint8 spans its type's range, and uint16 has the fewest of 8, 10, 12, 14 and 16 bits that hold its
+            values. Floats are on [0, 1] and are not clipped, so noise may take them a little outside. A mask of any
+            type is white where it is true: it holds booleans, 0 and 1, 0 and 255, or the spins -1 and +1.
 
     Raises:
-        ValueError: For any other shape or type, no pixels, NaN or infinity, or values on another scale.
+        ValueError: For any other shape or type, no pixels, masked entries, NaN or infinity, or another scale.
     """
-    return as_pixels(array, colour=False)
+    return as_pixels(_mask_as_booleans(complete(array)), colour=False)
+
+
+def as_page(array: ArrayLike) -> NDArray[np.float32]:
+    """As `as_grey`, for a caller that only reads the result: a page that is already converted is not copied."""
+    image = complete(array)
+    if image.dtype == np.float32 and image.ndim == 2 and image.size and image.min() >= 0 and image.max() <= 1:
+        return image
+    return as_grey(image)
+
+
+def scaled_image(array: ArrayLike, *, colour: bool) -> Scaled:
+    """As `as_grey`, with the white that was inferred. With `colour`, an image that has any keeps it."""
+    image = _mask_as_booleans(complete(array))
+    return Scaled(as_pixels(image, colour=colour), inferred_white(image))
+
+
+def scaled_numbers(array: ArrayLike) -> Scaled:
+    """Masks and grey levels of any shape, with white at 1. Other numbers keep their values, on whatever scale."""
+    values = complete(array)
+    if is_mask(values):
+        return Scaled((values > 0).astype(values.dtype if values.dtype.kind == "f" else float))
+    if holds_levels(values):
+        return Scaled(values / stored_white(values), inferred_white(values))
+    return Scaled(values if values.dtype.kind == "f" else values.astype(float))
 
 
 def as_pixels(array: ArrayLike, *, colour: bool) -> NDArray[np.float32]:
-    """As `as_grey`; but with `colour`, an image that has any stays `(rows, columns, 3)`."""
-    image = np.asarray(array)
+    """As `as_grey`, for a file's samples, which are never a mask. With `colour`, any colour stays as RGB."""
+    image = complete(array)
     if image.ndim == 2:
         image = image[..., None]
     if image.ndim != 3 or not 1 <= image.shape[2] <= 4:
@@ -62,17 +87,21 @@ def as_pixels(array: ArrayLike, *, colour: bool) -> NDArray[np.float32]:
 
 
 def as_burst(arrays: Sequence[ArrayLike], *, colour: bool) -> list[NDArray[np.float32]]:
-    """As `as_pixels`, for views of one page."""
-    images = [as_pixels(array, colour=colour) for array in arrays]
-    return on_one_scale(images, [inferred_white(np.asarray(array)) for array in arrays])
+    """As `as_grey`, for views of one page. With `colour`, a view that has any keeps it."""
+    return [frame.pixels for frame in burst_on_one_white([scaled_image(array, colour=colour) for array in arrays])]
 
 
-def on_one_scale(frames: Sequence[NDArray[np.float32]], whites: Sequence[int | None]) -> list[NDArray[np.float32]]:
-    """Give frames of like brightness one white: noise may take one of them past 4095 and leave the next below it."""
-    peaks = [float(frame.max()) * (white or 0) for frame, white in zip(frames, whites, strict=True)]
-    alike = [white if peak > max(peaks) / 2 else None for peak, white in zip(peaks, whites, strict=True)]
-    common = max(filter(None, alike), default=1)
-    return [frame * np.float32(white / common) if white else frame for frame, white in zip(frames, alike, strict=True)]
+def as_stack(frames: ArrayLike) -> NDArray[np.float32]:
+    """Grey views of one page as `(frames, rows, columns)`, each as `scaled_numbers` gives it."""
+    each = frames if isinstance(frames, list | tuple) else complete(frames)
+    scaled = burst_on_one_white([scaled_numbers(frame) for frame in each])
+    stack = np.array([frame.pixels for frame in scaled], np.float32)
+    if stack.ndim != 3:
+        raise ValueError(
+            f"frames have shape (frames, rows, columns), not {stack.shape}: pass one frame as `[frame]`, and convert "
+            "colour ones with mrf.as_grey"
+        )
+    return stack
 
 
 def inferred_white(image: NDArray) -> int | None:
@@ -81,10 +110,12 @@ def inferred_white(image: NDArray) -> int | None:
         return None
     if image.shape[2:] in ((2,), (4,)) and image[..., -1].min() == 65535:  # An opaque alpha tells nothing.
         image = image[..., :-1]
-    brightest = image.max()
-    white = next(white for white in _WHITES_IN_16_BITS if brightest <= white)
-    # 8 bits are stretched to 16 by a factor of 257, and such a page is as dark as it looks.
-    return white if white < 65535 and (image % 257).any() else 65535
+    return int(stored_white(image))
+
+
+def _mask_as_booleans(image: NDArray) -> NDArray:
+    """Only one channel can be a mask: with alpha, a 1 means all but transparent."""
+    return image > 0 if image.shape[2:] in ((), (1,)) and is_mask(image) else image
 
 
 def _white(image: NDArray) -> int:
@@ -92,17 +123,25 @@ def _white(image: NDArray) -> int:
     kind = image.dtype.kind
     if kind == "b":
         return 1
-    if kind == "u" and image.itemsize <= 2:
+    if holds_levels(image):
         return inferred_white(image) or 255
     if not np.can_cast(image.dtype, np.float64, "same_kind"):
         raise ValueError(f"an image holds booleans, uint8, uint16 or floats, not {image.dtype}")
     low, high = float(image.min()), float(image.max())
     if not np.isfinite([low, high]).all():
         raise ValueError("the image holds NaN or infinity: replace those pixels first")
-    least, most = (0, 1) if kind in "iu" else _FLOAT_RANGE
+    least, most = (0, 1) if kind in "iu" else FLOAT_RANGE
     if low < least or high > most:
         raise ValueError(
-            f"the image is {image.dtype} with values from {low:g} to {high:g}, not on [0, 1]: "
-            "divide by the value of white (255 for 8 bits), or convert to uint8 or uint16"
+            f"the image is {image.dtype} with values from {low:g} to {high:g}, not on [0, 1]: {_rescaling(low, high)}"
         )
     return 1
+
+
+def _rescaling(low: float, high: float) -> str:
+    """How to bring values from `low` to `high` onto [0, 1]."""
+    # Noise takes a float page somewhat past its black and its white, but the next depth is four times as high.
+    white = next((white for white in WHITES if high <= 2 * white), high)
+    if low < -high / 2 or high <= 0:
+        return "make black 0 and white 1, as in `np.interp(image, (black, white), (0, 1))`"
+    return f"divide by the value of white, as in `image / {white:g}`"

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..energy.calls import as_float
+from .missing import holds_mask, split_missing
 from .projection import Crop, Projection, project
+from .reals import as_real
 
 PSF_WIDTHS = 4
 """The default radius of the PSF, in standard deviations."""
@@ -91,22 +93,40 @@ class Camera:
         rows, columns = np.shape(frames)[-2:]
         return self.zoom * rows, self.zoom * columns
 
-    @jax.jit
     def __call__(self, x: Any) -> jax.Array:
-        """The noiseless frames `W x`, `(frames, rows / zoom, columns / zoom)`. Masked pixels are 0."""
+        """The noiseless frames `W x`, `(frames, rows / zoom, columns / zoom)`. Masked pixels are 0.
+
+        Here and in the other methods, uint8 and uint16 are scaled so that white is 1; other numbers are not.
+        """
+        return self._frames(as_real(x))
+
+    @jax.jit
+    def _frames(self, x: Any) -> jax.Array:
         projection = self.project(x)
         return projection.to_frames(projection.gain * projection.sums)
 
     def residual(self, x: Any, frames: Any) -> jax.Array:
-        """`(W x - frames) / noise` on the pixels that are not masked, in some order and among zeros."""
+        """`(W x - frames) / noise` on the pixels that are not masked, in some order and among zeros.
+
+        The masked entries of `numpy.ma` frames are missing data, and count as masked pixels.
+        """
         projection = self.project(x)
-        data = jnp.where(projection.gain > 0, projection.from_frames(frames), 0)
+        if holds_mask(frames):
+            frames, known = split_missing(frames)
+            if known is not None:
+                projection = projection._replace(gain=projection.gain * projection.from_frames(jnp.asarray(known)))
+        data = jnp.where(projection.gain > 0, projection.from_frames(jnp.asarray(as_real(frames))), 0)
         return projection.gain * (1 / self.noise) * projection.sums - data * (1 / self.noise)
 
     def project(self, x: Any) -> Projection:
         """`W x` in the layout in which it is quickest to compute."""
-        x = jnp.asarray(x, self.shifts.dtype)
-        if x.ndim != 2 or x.shape[0] % self.zoom or x.shape[1] % self.zoom:
+        x = jnp.asarray(as_real(x), self.shifts.dtype)
+        if x.ndim != 2:
+            raise ValueError(
+                f"Camera: the image must be grey, (rows, columns); got shape {x.shape}. Convert colour with "
+                "mrf.as_grey, and use jax.vmap over a batch."
+            )
+        if x.shape[0] % self.zoom or x.shape[1] % self.zoom:
             raise ValueError(
                 f"Camera: the image must have rows and columns that are multiples of the zoom, {self.zoom}; "
                 f"got shape {x.shape}. Crop it."

@@ -11,14 +11,19 @@ from PIL import Image
 from scipy import ndimage
 
 from .filters import gaussian
+from .masks import as_mask
+from .missing import complete
 from .tiles import stitch, tiles
 
 _TILE = 512
 
 
 def signed_distance(ink: ArrayLike) -> NDArray[np.float32]:
-    """The distance to the outline, positive inside the ink. The outline runs between pixels, so none is at 0."""
-    ink = np.asarray(ink, bool)
+    """The distance to the outline, positive inside the ink. The outline runs between pixels, so none is at 0.
+
+    `ink` is a mask: booleans, 0 and 1, 0 and 255, or spins.
+    """
+    ink = as_mask(ink)
     if ink.all() or not ink.any():
         return np.full(ink.shape, max(ink.shape) * (1 if ink.all() else -1), np.float32)
     inside, outside = (ndimage.distance_transform_edt(side).astype(np.float32) for side in (ink, ~ink))
@@ -52,7 +57,7 @@ def smooth_distance(
             "The smoothing needs steps >= 0, 0 < ratio <= 1, 0 < dt <= 0.25, an odd window and sharpness >= 0; "
             f"got {steps}, {ratio}, {dt}, {window} and {sharpness}."
         )
-    full = np.asarray(distance, np.float32)
+    full = np.asarray(complete(distance), np.float32)
     if steps == 0:
         return full
     small = _resize(full, [max(round(ratio * side), 1) for side in full.shape])

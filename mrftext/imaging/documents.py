@@ -1,4 +1,7 @@
-"""Page-wide measurements for binarising and denoising. They run outside `jit`, on pages of any size."""
+"""Page-wide measurements for binarising and denoising. They run outside `jit`, on pages of any size.
+
+A page is anything that `as_grey` takes. A mask holds booleans, 0 and 1, 0 and 255, or spins.
+"""
 
 from typing import NamedTuple
 
@@ -9,10 +12,11 @@ from PIL import Image
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
+from .arrays import as_page, scaled_numbers
 from .levels import Grey, is_negative
+from .masks import Mask, as_mask
+from .reals import as_real
 from .tiles import SIDES
-
-Mask = NDArray[np.bool_]
 
 _EIGHT = np.ones((3, 3), bool)
 _FAINTEST_EDGE, _PLAIN_EDGE = 0.08, 0.9
@@ -38,21 +42,23 @@ def bit_plane(page: ArrayLike, plane: int = 8) -> Mask:
     """Bit `plane` of the 8-bit grey value, from 1 to 8. The eighth is `grey >= 128`, so ink is false."""
     if not 1 <= plane <= 8:
         raise ValueError(f"A bit plane is numbered from 1 to 8; got {plane}.")
-    return (np.rint(np.clip(page, 0, 1) * 255).astype(np.uint8) >> (plane - 1) & 1).astype(bool)
+    return (np.rint(as_page(page).clip(0, 1) * 255).astype(np.uint8) >> (plane - 1) & 1).astype(bool)
 
 
-def flip_rate(mask: Mask) -> float:
+def flip_rate(mask: ArrayLike) -> float:
     """The share of pixels flipped at random: how often one differs from eight neighbours that all agree."""
+    mask = as_mask(mask)
     around = ndimage.convolve(mask.astype(np.uint8), _EIGHT.astype(np.uint8), mode="mirror") - mask
     agreed = (around == 0) | (around == 8)
     return float(np.mean(mask[agreed] != (around[agreed] == 8))) if agreed.any() else 0.0
 
 
-def even_paper(page: Grey, window: int = 0) -> tuple[Grey, int]:
+def even_paper(page: ArrayLike, window: int = 0) -> tuple[Grey, int]:
     """A page of either polarity as dark ink on paper of level 1, and the window used.
 
     The paper is a morphological closing over `window` pixels; by default four times the strokes' width.
     """
+    page = as_page(page)
     page = 1 - page if is_negative(page) else page
     soft = ndimage.uniform_filter(page, 3)
     window = window or max(15, round(4 * _stroke_width(_divide(page, ndimage.grey_closing(soft, 61))))) | 1
@@ -69,8 +75,9 @@ def _blots(paper: Grey, window: int) -> tuple[Grey, Mask]:
     return wide, (blots > 0) & ~np.isin(blots, np.concatenate([blots[0], blots[-1], blots[:, 0], blots[:, -1]]))
 
 
-def relief(page: Grey, negative: bool | None = None) -> Relief:
+def relief(page: ArrayLike, negative: bool | None = None) -> Relief:
     """The marks of a page against its paper, which is found at a quarter of the resolution."""
+    page = as_page(page)
     negative = is_negative(page) if negative is None else negative
     half = Image.fromarray(np.asarray(1 - page if negative else page, np.float32)).reduce(2)
     closed = ndimage.grey_closing(np.pad(np.asarray(half.reduce(2)), 8, mode="edge"), 15, mode="nearest")[8:-8, 8:-8]
@@ -87,9 +94,9 @@ def relief(page: Grey, negative: bool | None = None) -> Relief:
     return Relief(below(1 - page if negative else page, 4), min(max(contrast, 0.1), 1), negative)
 
 
-def two_levels(page: Grey) -> tuple[float, float]:
+def two_levels(page: ArrayLike) -> tuple[float, float]:
     """The dark and the light level of a page that is binary or nearly so. With one level only, black and white."""
-    counts = np.histogram(page, 256, (-0.5 / 255, 1 + 0.5 / 255))[0]
+    counts = np.histogram(as_page(page), 256, (-0.5 / 255, 1 + 0.5 / 255))[0]
     if np.count_nonzero(counts) < 2:
         return 0.0, 1.0
     split = int(threshold_otsu(hist=counts)) + 1
@@ -113,13 +120,14 @@ def _stroke_width(flat: Grey) -> float:
     return min(8 / np.pi * int(ink.sum()) / max(int(outline), 1), 40)
 
 
-def text_edges(flat: Grey, *, sigma: float, high: float, low: float) -> Edges:
+def text_edges(flat: ArrayLike, *, sigma: float, high: float, low: float) -> Edges:
     """Canny's edges on a page from `even_paper`. Blank paper has none.
 
     Args:
         high: the high threshold, as a multiple of Otsu's threshold between the weak ridges and the strong.
         low: the low threshold, as a share of the high one.
     """
+    flat = scaled_numbers(flat).pixels
     smooth = ndimage.gaussian_filter(flat, sigma, mode="nearest")
     magnitude = np.hypot(ndimage.sobel(smooth, 0), ndimage.sobel(smooth, 1))
     ridges = skimage.feature.canny(smooth, 0, 1e-4, 1e-4, mode="nearest")
@@ -145,14 +153,18 @@ def _onto_ink(edges: Mask, depth: Grey, threshold: float) -> Mask:
     return (edges & ~on_paper) | (steps & ndimage.binary_dilation(edges, _EIGHT))
 
 
-def valley_depth(page: Grey) -> Grey:
-    """Howe's Laplacian, the central divergence of the forward gradient: positive in dark valleys."""
+def valley_depth(page: ArrayLike) -> Grey:
+    """Howe's Laplacian, the central divergence of the forward gradient: positive in dark valleys.
+
+    It is a linear filter, so it takes real numbers on any scale, as `gaussian` does.
+    """
+    page = np.asarray(as_real(page))
     taps = np.array([0, 1, -1, -1, 1]) / 2
     down, across = (ndimage.correlate1d(page, taps, axis, mode="nearest") for axis in (0, 1))
     return down + across
 
 
-def bright_outliers(page: Grey, sigma: float = 20.0) -> Mask:
+def bright_outliers(page: ArrayLike, sigma: float = 20.0) -> Mask:
     """The pixels more than two standard deviations above the mean of their surroundings."""
 
     def blur(image: Grey) -> Grey:
@@ -160,12 +172,14 @@ def bright_outliers(page: Grey, sigma: float = 20.0) -> Mask:
             image = ndimage.uniform_filter(image, 2 * round(sigma) + 1)
         return image
 
+    page = scaled_numbers(page).pixels
     excess = page - blur(page)
     return (excess > 1e-3) & (excess**2 > 4 * blur(excess**2))
 
 
-def busiest(mask: Mask, side: int) -> tuple[NDArray[np.intp], ...]:
+def busiest(mask: ArrayLike, side: int) -> tuple[NDArray[np.intp], ...]:
     """The index of the square, of at most `side`, that holds the most of `mask`. A smaller page is mirrored."""
+    mask = as_mask(mask)
     density = ndimage.uniform_filter(mask[::4, ::4].astype(np.float32), side // 4, mode="constant")
     centre = np.unravel_index(density.argmax(), density.shape)
     top, left = (max(min(4 * int(at) - side // 2, size - side), 0) for at, size in zip(centre, mask.shape, strict=True))
@@ -179,7 +193,7 @@ def most_stable(masks: ArrayLike) -> float:
 
     The answer counts rungs from 0, and falls halfway between two.
     """
-    masks = np.asarray(masks)
+    masks = as_mask(masks)
     changes = np.log1p(np.count_nonzero(masks[1:] != masks[:-1], axis=(1, 2)))
     changes = ndimage.gaussian_filter1d(changes, 0.5, mode="nearest")
     before, after = np.maximum.accumulate(changes), np.maximum.accumulate(changes[::-1])[::-1]

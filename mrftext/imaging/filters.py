@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from ..energy.stages import apart
+from .reals import as_real
 
 Border = Literal["inside", "constant", "nearest", "reflect", "mirror"]
 
@@ -28,7 +29,7 @@ def gaussian(image: ArrayLike, sigma: ArrayLike, *, radius: int | None = None, m
     """Blur the last two axes with weights proportional to `exp(-d^2 / (2 sigma^2))`.
 
     Args:
-        image: `(..., rows, columns)`. Integers and booleans become floats, unscaled.
+        image: `(..., rows, columns)`. uint8 and uint16 are scaled so that white is 1; other numbers are not.
         sigma: Standard deviation in pixels; 0 changes nothing. It may be traced if `radius` is given.
         radius: The kernel has `2 radius + 1` taps a side. The default is `4 sigma`, rounded, as in SciPy.
         mode: `"inside"` normalises the weights over the pixels inside the image. `"constant"` (zero),
@@ -37,7 +38,7 @@ def gaussian(image: ArrayLike, sigma: ArrayLike, *, radius: int | None = None, m
     Returns:
         A float array of the image's shape.
     """
-    image = jnp.asarray(image)
+    image = jnp.asarray(as_real(image))
     image = image.astype(jnp.result_type(image, float))
     if image.ndim < 2:
         raise ValueError(f"gaussian needs an image of shape (..., rows, columns), not {image.shape}")
@@ -64,8 +65,8 @@ def gaussian(image: ArrayLike, sigma: ArrayLike, *, radius: int | None = None, m
 
 
 def local_maximum(image: ArrayLike, radius: int) -> Array:
-    """The largest value within `radius` rows and columns of each pixel of a float image."""
-    result = jnp.asarray(image)
+    """The largest value within `radius` rows and columns of each pixel, on the scale of `gaussian`."""
+    result = jnp.asarray(as_real(image))
     for axis, size in enumerate(result.shape):
         padded = jnp.pad(result, [(radius * (n == axis),) * 2 for n in (0, 1)], constant_values=-jnp.inf)
         result = apart(functools.partial(_largest, size=size, axis=axis), padded)

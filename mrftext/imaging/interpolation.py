@@ -7,18 +7,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from .camera import Camera
+from .reals import as_real
 from .tiles import Tile, stitch
 from .views import burst_tiles, view
 
 
-@jax.jit
 def bicubic(frames: Any, camera: Camera) -> jax.Array:
     """The first frame enlarged onto the image's grid with Keys' cubic, its motion undone, borders replicated.
 
     Args:
-        frames: `(frames, rows, columns)`, or one frame.
+        frames: `(frames, rows, columns)`, or one frame. uint8 and uint16 are scaled so that white is 1.
         camera: gives the zoom and the first frame's shift and angle.
     """
+    return _bicubic(as_real(frames), camera)
+
+
+@jax.jit
+def _bicubic(frames: Any, camera: Camera) -> jax.Array:
     image = jnp.asarray(frames, camera.shifts.dtype)
     image = image[0] if image.ndim == 3 else image
     zoom, shape = camera.zoom, camera.grid(image)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
-from .arrays import as_grey
+from .arrays import as_grey, as_stack
 from .camera import Camera
 from .interpolation import bicubic_page
 from .levels import Grey, levels, shading
@@ -31,7 +31,7 @@ def match_levels(frames: ArrayLike, camera: Camera, examples: Sequence[ArrayLike
     measured on the examples, blurred and deblurred in the same way, and the page's ink is corrected by it.
 
     Args:
-        frames: `(frames, rows, columns)`.
+        frames: `(frames, rows, columns)`. uint8 and uint16 are scaled so that white is 1.
         camera: the camera that took them.
         examples: sharp images of similar text, with ink 0 on paper 1.
 
@@ -39,11 +39,12 @@ def match_levels(frames: ArrayLike, camera: Camera, examples: Sequence[ArrayLike
         Maps `(ink, paper)` on the grid of the sharp image. They follow its shading and differ everywhere.
     """
     zoom, psf = camera.zoom, float(camera.psf)
+    frames = as_stack(frames)
 
     def levels_behind(frame: np.ndarray) -> tuple[float, float]:
         return levels(_sharpen(frame, zoom, psf, damping=max(25 * float(camera.noise) ** 2, 0.003)))
 
-    ink, paper = levels_behind(np.asarray(frames)[0])
+    ink, paper = levels_behind(frames[0])
     blurred = [ndimage.gaussian_filter(as_grey(example), psf)[::zoom, ::zoom] for example in examples]
     seen = np.median([np.ptp(levels_behind(frame)) for frame in blurred])
     true_ink = np.clip(paper + (ink - paper) / max(seen, _LEAST_SEEN), 0, 1)

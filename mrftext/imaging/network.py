@@ -14,6 +14,7 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from ..energy.stages import apart
+from .reals import as_real
 
 Weights = dict[str, Any]
 
@@ -59,11 +60,11 @@ def new_unet(
     }
 
 
-@jax.jit
 def unet(weights: Weights, planes: Sequence[Any], conditions: Sequence[Any]) -> jax.Array:
     """`(outputs, rows, columns)` from grids of any one shape, and numbers that describe the whole image.
 
-    Moving the grids by a multiple of `2 ** levels` pixels moves the result likewise.
+    Moving the grids by a multiple of `2 ** levels` pixels moves the result likewise. uint8 and uint16 grids are
+    scaled so that white is 1.
 
     Example:
         >>> import mrftext as mrf, numpy as np
@@ -71,6 +72,11 @@ def unet(weights: Weights, planes: Sequence[Any], conditions: Sequence[Any]) -> 
         >>> mrf.unet(weights, [np.ones((5, 9))], [0.02]).shape
         (3, 5, 9)
     """
+    return _unet(weights, [as_real(plane) for plane in planes], conditions)
+
+
+@jax.jit
+def _unet(weights: Weights, planes: Sequence[Any], conditions: Sequence[Any]) -> jax.Array:
     dtype, wanted = weights["stem"].dtype, (len(weights["stem"]) // 36, len(weights["embedding"]) - 1)
     if wanted != (len(planes), len(conditions)):
         raise ValueError(

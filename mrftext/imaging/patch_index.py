@@ -18,6 +18,8 @@ from jax.typing import ArrayLike
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import morphological_gradient
 
+from .reals import as_real
+
 CELL = 256  # patches in a cell
 MIN_CELLS = 4
 COMPONENTS = 8
@@ -63,7 +65,8 @@ def patch_index(
     """Index every whole `size` × `size` patch of `images` for `nearest_patch`. Runs outside `jit`.
 
     Args:
-        images: 2-D example images, whose patches are compared with the queries.
+        images: 2-D example images, whose patches are compared with the queries. Here and in `values`, uint8 and
+            uint16 are scaled so that white is 1.
         values: one image for each of `images`, of the same shape. A patch stands for the pixel of
             `values` under its centre; by default, for its own centre. Of equal patches the first is kept.
         size: the patch's side, odd.
@@ -110,7 +113,9 @@ def _checked(
             f"Give at least one example image, and as many images of values; got {len(images)} and {len(values)}."
         )
     dtype = jnp.result_type(float)
-    pairs = [(np.asarray(a, dtype), np.asarray(b, dtype)) for a, b in zip(images, values, strict=True)]
+    pairs = [
+        (np.asarray(as_real(a), dtype), np.asarray(as_real(b), dtype)) for a, b in zip(images, values, strict=True)
+    ]
     for number, (image, value) in enumerate(pairs, 1):
         if image.ndim != 2 or min(image.shape) < size:
             raise ValueError(

@@ -17,6 +17,7 @@ from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 from .patch_index import CELL, PatchIndex, sketch
+from .reals import as_real
 
 MAX_PROBES = 128
 _PROBE = 128  # examples that one probe stands for
@@ -37,7 +38,6 @@ class _Best(NamedTuple):
     runs: Array
 
 
-@partial(jax.jit, static_argnames="probes")
 def nearest_patch(
     image: ArrayLike,
     index: PatchIndex,
@@ -52,7 +52,7 @@ def nearest_patch(
     depends on its own patch alone, ties apart, so tiles agree with the whole. No gradient passes to `image`.
 
     Args:
-        image: (H, W).
+        image: (H, W). As in the index, uint8 and uint16 are scaled so that white is 1.
         index: the examples, from `patch_index`.
         probes: None for an exact search, to the rounding of a matrix product. A number from 1 to 128
             searches only about 128 times that many examples, around each query.
@@ -64,9 +64,19 @@ def nearest_patch(
     Returns:
         (H, W).
     """
+    return _nearest_patch(as_real(image), index, probes, flat, jitter)
+
+
+@partial(jax.jit, static_argnames="probes")
+def _nearest_patch(
+    image: ArrayLike, index: PatchIndex, probes: int | None, flat: ArrayLike, jitter: ArrayLike
+) -> Array:
     image = lax.stop_gradient(jnp.asarray(image, index.mean.dtype))
     if image.ndim != 2 or image.size == 0:
-        raise ValueError(f"nearest_patch needs one 2-D image (use jax.vmap for several); got shape {image.shape}.")
+        raise ValueError(
+            f"nearest_patch needs one 2-D image; got shape {image.shape}. Convert colour with mrf.as_grey, and use "
+            "jax.vmap for several."
+        )
     if probes is not None and not 1 <= probes <= MAX_PROBES:
         raise ValueError(f"probes must be from 1 to {MAX_PROBES}, or None for an exact search; got {probes}.")
     window = np.array(index.window) + np.max(index.window)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from ..imaging.arrays import as_stack
 from ..imaging.camera import Camera
 from ..imaging.levels import find_strokes, ink_depth
 from ..imaging.text import text_size
@@ -42,9 +43,10 @@ def estimate_camera(
     and their brightness is matched to it. Those that do not fit are left out.
 
     Args:
-        frames: `(frames, rows, columns)`, grey.
+        frames: `(frames, rows, columns)`, grey. uint8 and uint16 are scaled so that white is 1, which is then the
+            scale of `noise` and of the frames returned.
     """
-    frames = np.asarray(frames, np.float32)
+    frames = as_stack(frames)
     given = np.zeros((len(frames), 2)) if shifts is None else shifts
     known = Camera(zoom, zoom / 2 if psf is None else psf, 0.02 if noise is None else noise, given, angles)
     if len(known.shifts) != len(frames):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..disk import atomic
+from ..imaging.missing import complete
 
 FORMAT = 1
 _VERSION = "mrftext-weights"
@@ -66,4 +67,4 @@ def _flatten(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, np.nda
         elif isinstance(value, list | tuple) or np.asarray(value).dtype.kind not in "biuf":
             raise ValueError(f"Weights must be dicts, numbers and arrays; {name!r} is a {type(value).__name__}.")
         else:
-            yield f"{prefix}/{name}", np.asarray(value)
+            yield f"{prefix}/{name}", complete(value)

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..imaging.arrays import on_one_scale
+from ..imaging.whites import Scaled, burst_on_one_white
 from ..jobs.limits import MAX_PIXELS
 from .batch import UNCONVERGED
 from .maps import write_maps
@@ -16,7 +16,7 @@ from .read import iter_pages
 from .recipe import Recipe, Restored
 from .write import write
 
-_EACH = "To restore pages each on its own, add --each."
+_EACH = "To restore pages each on its own, add --each and give a folder as the output, as in `-o restored/`."
 
 log = logging.getLogger("mrftext")
 
@@ -57,5 +57,5 @@ def _frames(files: Sequence[Path], max_pixels: int) -> tuple[list[Path], list[Pa
                     f"Frame {len(pages)}, in {path}, is {size} pixels, but the first is {first}. "
                     f"The frames of a burst have one size. {_EACH}"
                 )
-    scaled = on_one_scale([page.pixels for page in pages], [page.white for page in pages])
-    return names, [dataclasses.replace(page, pixels=pixels) for page, pixels in zip(pages, scaled, strict=True)]
+    scaled = burst_on_one_white([Scaled(page.pixels, page.white) for page in pages])
+    return names, [dataclasses.replace(page, pixels=frame.pixels) for page, frame in zip(pages, scaled, strict=True)]

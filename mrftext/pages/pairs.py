@@ -4,6 +4,9 @@ import collections
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
+from ..imaging.whites import FLOAT_RANGE, Scaled, as_bright_as, burst_on_one_white
 from ..jobs.limits import MAX_PIXELS
 from .paths import sources
 from .read import read
@@ -19,19 +22,26 @@ def read_pairs(folder: Path, *, bursts: bool, max_pixels: int = MAX_PIXELS) -> d
         found, lacking = (truths[name], "images") if name in truths else (images[name], "truth")
         raise ValueError(f"{found[0]} has no partner of the same name in {folder / lacking}.")
 
-    def pages(paths: list[Path]) -> list[Any]:
-        return [page.pixels for path in paths for page in read(path, max_pixels=max_pixels)]
+    def pages(paths: list[Path]) -> list[Scaled]:
+        return [Scaled(page.pixels, page.white) for path in paths for page in read(path, max_pixels=max_pixels)]
 
     pairs: dict[str, tuple[Any, Any]] = {}
     for name in sorted(truths):
         data, truth = pages(images[name]), pages(truths[name])
-        data = [data] if bursts and len(truth) == 1 else data
-        if len(data) != len(truth):
+        groups = [data] if bursts and len(truth) == 1 else [[page] for page in data]
+        if len(groups) != len(truth):
             raise ValueError(f"{name} has {len(data)} pages in {folder / 'images'}, and {len(truth)} in its truth.")
-        pairs |= {
-            f"{name}, page {n + 1}" if n else str(name): pair for n, pair in enumerate(zip(data, truth, strict=True))
-        }
+        for n, (group, true) in enumerate(zip(groups, truth, strict=True)):
+            label = f"{name}, page {n + 1}" if n else str(name)
+            pairs[label] = _burst_pair(group, true) if bursts else (group[0].pixels, true.pixels)
     return pairs
+
+
+def _burst_pair(frames: list[Scaled], truth: Scaled) -> tuple[list[NDArray], NDArray]:
+    """The frames on the white that the job would give them, and their truth on the same."""
+    pixels = [frame.pixels for frame in burst_on_one_white(frames)]
+    # A hot pixel may now lie further past white than an image is allowed to.
+    return pixels, as_bright_as(truth, pixels[0]).pixels.clip(*FLOAT_RANGE)
 
 
 def _by_stem(folder: Path, bursts: set[Path]) -> dict[Path, list[Path]]:

@@ -120,10 +120,12 @@ def test_a_stopped_run_resumes_to_the_same_result(spins, tmp_path, monkeypatch):
         fit(ising, start, lambda n: pairs(n, stop=7), **options)
     seen.clear()
     resumed = fit(ising, start, pairs, **options)
-    assert set(seen) == {0, 7, 8, 9, 10, 11}
+    assert seen[-12:] == list(range(12))  # the first seven to check them, and the rest to learn from
     jax.tree.map(np.testing.assert_array_equal, vars(resumed), vars(whole))
     with pytest.raises(ValueError, match="other data"):
         fit(ising, start, lambda n: spins[n + 1], **options)
+    with pytest.raises(ValueError, match="other data"):
+        fit(ising, start, lambda n: (spins[n][0], -spins[n][1]) if n == 9 else spins[n], **options)
     for energy, change in [(lambda page, **p: ising(-page, **p), {}), (ising, {"optimizer": optax.adam(1.0)})]:
         with pytest.raises(ValueError, match="other data, code or settings"):
             fit(energy, start, pairs, **options | change)

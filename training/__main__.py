@@ -6,7 +6,8 @@ from pathlib import Path
 
 import mrftext as mrf
 from mrftext.jobs.fitting import network_optimizer
-from mrftext.learning.training import Checkpoint, train
+from mrftext.learning.checkpoints import Checkpoint
+from mrftext.learning.training import train
 from mrftext.models import learned_binarize, learned_denoise, learned_superres
 
 from . import binarize, denoise, superres
@@ -29,7 +30,8 @@ def learn(job, data, checkpoint, steps):
     def loss(parameters, pair, key):
         return learned_superres.loss(pair[1], **pair[0], **parameters)
 
-    return train(loss, start, pairs, checkpoint=Checkpoint.of(checkpoint, start), progress=True, **options)[0]
+    saved = Checkpoint.of(checkpoint, start, generated=True)
+    return train(loss, start, pairs, checkpoint=saved, progress=True, **options)[0]
 
 
 if __name__ == "__main__":

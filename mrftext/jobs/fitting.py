@@ -8,12 +8,14 @@ import jax
 import numpy as np
 import optax
 
-from ..imaging.arrays import as_grey
+from ..imaging.arrays import as_grey, scaled_image
 from ..imaging.tiles import Tile
+from ..imaging.whites import as_bright_as
 from ..learning.camera import estimate_camera
+from ..learning.checkpoints import Checkpoint
 from ..learning.fit import Fit
 from ..learning.objectives import automatic
-from ..learning.training import Checkpoint, train
+from ..learning.training import train
 from .loader import Model, ModelSource, load
 from .parts import part
 from .restore import prepare
@@ -91,7 +93,8 @@ def network_optimizer(rate: float, decay: float = 0.0) -> optax.GradientTransfor
 
 def _grey_pair(model: Model, name: str, data: Any, truth: Any, settings: dict[str, Any]) -> _Pair:
     lens = {key: settings[key] for key in settings.keys() & {"psf", "noise", "shifts", "angles"}}
-    truth, frames = as_grey(truth), np.stack([as_grey(frame) for frame in as_frames(data, lens.get("shifts"))])
+    frames = np.stack([as_grey(frame) for frame in as_frames(data, lens.get("shifts"))])
+    truth = as_bright_as(scaled_image(truth, colour=False), frames[0]).pixels
     zoom = max(len(truth) // frames.shape[1], 1)
     _check_size(name, truth, frames[0], zoom)
     camera, frames, _ = estimate_camera(frames, zoom, **lens)

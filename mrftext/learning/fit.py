@@ -13,9 +13,10 @@ import optax
 
 from ..energy.algebra import Energy
 from ..energy.calls import as_float
-from ..energy.fields import Field, Labels, Spin
-from .objectives import OBJECTIVES, Objective, evidence
-from .training import Checkpoint, train
+from .checkpoints import Checkpoint
+from .objectives import OBJECTIVES, Objective, evidence, measure
+from .pairs import Example, Labelled, unlabelled
+from .training import train
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,17 @@ def fit(
             learned by its logarithm, so that it stays positive and its size does not matter.
         pairs: a sequence, visited in shuffled order, or a function that makes pair `n`. An input is one argument, a
             tuple of arguments or a dict of keywords; a truth is an array, or a dict of them by field. For the
-            evidence, just the inputs, whose first argument is the data. Each new shape compiles once.
+            evidence, just the inputs, whose first argument is the data. Each new shape compiles once. Inputs keep
+            their values. A uint8 or uint16 truth of a real field is put on the scale of the estimate, and masked
+            entries of a truth are left out of the loss.
         objective: `"implicit"` (the MAP's error; the default for real fields), `"mean-field"` (the default for
             pairwise spins), `"pseudo-likelihood"` (for other discrete fields), `"contrastive"` (for mixed ones),
             `"evidence"` (no truth), or a function `(energy, truth, key)` that returns a loss.
         steps, batch: how many updates, and how many pairs in each.
         optimizer: from Optax. By default Adam, at 0.1 for single numbers and 0.003 for arrays. Its updates are
             warmed up, and brought down to nothing by the last step.
-        checkpoint: a file that the run is saved to, and resumed from if it exists.
+        checkpoint: a file that the run is saved to, and resumed from if it exists. If `pairs` is a function, the
+            pairs that were used are made again, to check that they are the same.
         seed: for the order of the pairs, and the objective's key.
         progress: whether to show the steps and the loss as they go.
 
@@ -78,36 +82,29 @@ def fit(
     def natural(free: list[Any]) -> list[Any]:
         return [jnp.exp(value) if log else value for value, log in zip(free, logged, strict=True)]
 
-    def loss(free: list[Any], item: Any, key: jax.Array) -> jax.Array:
-        arguments, keywords, truth = item
-        declare = functools.partial(energy, **keywords, **jax.tree.unflatten(structure, natural(free)))
+    def loss(free: list[Any], item: Example, key: jax.Array) -> jax.Array:
+        declare = functools.partial(energy, **item.keywords, **jax.tree.unflatten(structure, natural(free)))
         if objective == "evidence":
-            return evidence(lambda data: declare(data, *arguments[1:]), as_float(arguments[0], "fit: the data"))
-        declared = declare(*arguments)
-        for name, value in truth.items():  # only here is each pair's own shape known
+            data, *rest = item.arguments
+            return evidence(lambda data: declare(data, *rest), as_float(data, "fit: the data"))
+        declared = declare(*item.arguments)
+        for name, value in item.truth.items():  # only here is each pair's own shape known
             if value.shape != (shape := declared.fields[name].shape):
                 raise ValueError(f"The truth of {name!r} has shape {value.shape}; the field's is {shape}.")
-        measure = objective if callable(objective) else OBJECTIVES[objective]
-        return measure(declared, truth, key)
+        return measure(objective, declared, item.truth, item.known, key)
 
-    @functools.cache
-    def fields() -> dict[str, Field]:
-        arguments, keywords, _ = _split(pairs(0) if callable(pairs) else pairs[0], labelled=True)
-        return _fields(lambda: energy(*arguments, **keywords, **parameters))
-
-    def split(pair: Any) -> Any:
-        arguments, keywords, truth = _split(pair, labelled=objective != "evidence")
-        return arguments, keywords, None if objective == "evidence" else _by_field(truth, fields())
-
+    as_example = unlabelled if objective == "evidence" else Labelled(functools.partial(energy, **parameters))
     if callable(pairs):
-        example, identity = (lambda n: split(pairs(n))), [split(pairs(0))]
+        example, identity = (lambda n: as_example(pairs(n))), [as_example(pairs(0))]
     else:
-        identity = [split(pair) for pair in pairs]
+        identity = [as_example(pair) for pair in pairs]
         example = _shuffled(identity, seed)
     if optimizer is None:
         rates = {"number": optax.adam(0.1, b2=0.95), "array": optax.adam(0.003)}
         optimizer = optax.partition(rates, ["array" if value.ndim else "number" for value in start])  # type: ignore[arg-type]
-    saved = None if checkpoint is None else Checkpoint.of(checkpoint, start, identity, batch, seed)
+    saved = None
+    if checkpoint is not None:
+        saved = Checkpoint.of(checkpoint, start, identity, batch, seed, generated=callable(pairs))
     found, losses = train(
         loss,
         start,
@@ -123,21 +120,6 @@ def fit(
     return Fit(jax.tree.unflatten(structure, values), losses)
 
 
-def _split(pair: Any, *, labelled: bool) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
-    if labelled and not (isinstance(pair, tuple | list) and len(pair) == 2):
-        raise ValueError("Each pair must be (input, truth). To learn from inputs alone, set objective='evidence'.")
-    given, truth = pair if labelled else (pair, None)
-    if isinstance(given, Mapping) and labelled:
-        return (), {name: _stacked(value) for name, value in given.items()}, truth
-    return tuple(map(_stacked, given if isinstance(given, tuple) else (given,))), {}, truth
-
-
-def _stacked(value: Any) -> Any:
-    """A list of frames is one array."""
-    alike = isinstance(value, list) and len({getattr(each, "shape", None) for each in value} - {None}) == 1
-    return np.stack(value) if alike else value
-
-
 def _shuffled(items: list[Any], seed: int) -> Callable[[int], Any]:
     if not items:
         raise ValueError("There are no pairs to learn from.")
@@ -147,30 +129,3 @@ def _shuffled(items: list[Any], seed: int) -> Callable[[int], Any]:
         return np.random.default_rng([seed, epoch]).permutation(len(items))
 
     return lambda n: items[order(n // len(items))[n % len(items)]]
-
-
-def _fields(declare: Callable[[], Energy]) -> dict[str, Field]:
-    found = {}
-
-    def trace() -> None:
-        if not isinstance(energy := declare(), Energy):
-            raise ValueError(f"fit needs a function that returns an energy; it returned a {type(energy).__name__}.")
-        found.update(energy.fields)
-
-    jax.eval_shape(trace)
-    return found
-
-
-def _by_field(truth: Any, fields: dict[str, Field]) -> dict[str, np.ndarray]:
-    if not isinstance(truth, Mapping) and len(fields) == 1:
-        truth = dict.fromkeys(fields, truth)
-    if not isinstance(truth, Mapping) or not truth or not truth.keys() <= fields.keys():
-        raise ValueError(f"A truth must be a dict whose keys are among the fields {list(fields)}.")
-    return {name: _held_by(fields[name], value) for name, value in truth.items()}
-
-
-def _held_by(field: Field, truth: Any) -> np.ndarray:
-    """A spin is +1 where it is true or positive."""
-    if isinstance(field, Labels) and not np.isin(truth, field.states).all():
-        raise ValueError(f"The truth of {field.name!r} must hold whole numbers from 0 to {field.count - 1}.")
-    return np.asarray(np.where(np.greater(truth, 0), 1, -1) if isinstance(field, Spin) else truth, field.dtype)

@@ -1,6 +1,7 @@
 """What `fit` minimises. Each takes an energy, the true values of its fields and a random key, and is per site."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -16,6 +17,8 @@ from ..energy.fields import Discrete, Values
 from ..inference.discrete import SpinProblem
 
 Objective = Callable[[Energy, Values, jax.Array], jax.Array]
+Known = Mapping[str, Any]
+"""Where the truth is known, for each field whose truth has masked entries."""
 
 MEAN_FIELD_STEPS = 5
 CONTRASTIVE_STEPS = 10
@@ -23,32 +26,35 @@ EVIDENCE_SIZE = 5000
 """The most unknowns and data, together, in one input."""
 
 
-def implicit(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
+def implicit(energy: Energy, truth: Values, key: jax.Array, known: Known | None = None) -> jax.Array:
     """The RMS error of the MAP estimate, whose gradient passes through the solver."""
     if not plan(energy).structure.real:
-        raise ValueError("The objective 'implicit' is for real fields. Try 'mean-field' or 'pseudo-likelihood'.")
+        raise ValueError(f"The objective 'implicit' is for real fields. {_instead(energy, truth)}")
     best = compile(energy).map()
-    errors = jnp.concatenate([(best[name] - value).ravel() for name, value in truth.items()])
-    return jnp.sqrt(jnp.mean(errors**2) + 1e-12)
+    squared_errors = {name: (best[name] - value) ** 2 for name, value in truth.items()}
+    return jnp.sqrt(_mean(squared_errors, known) + 1e-12)
 
 
-def mean_field(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
+def mean_field(energy: Energy, truth: Values, key: jax.Array, known: Known | None = None) -> jax.Array:
     """The cross-entropy of the marginals that a few damped mean-field steps give."""
     if not _plain_spins(energy, chosen := plan(energy)):
-        raise ValueError("The objective 'mean-field' is for one field of pairwise spins with no derived nodes.")
+        raise ValueError(
+            "The objective 'mean-field' is for one field of pairwise spins with no derived nodes. "
+            + _instead(energy, truth)
+        )
     problem = chosen.lower(energy.terms)
     mean = jnp.tanh(problem.h)
     for _ in range(MEAN_FIELD_STEPS):
         felt = problem.felt(mean)
         mean = (mean + jnp.tanh(felt)) / 2
-    return jax.nn.softplus(-2 * felt * truth[problem.name]).mean()
+    return _mean({problem.name: jax.nn.softplus(-2 * felt * truth[problem.name])}, known)
 
 
 def pseudo_likelihood(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
     """Minus the log probability of each site's true state, given the truth at all the others."""
-    _need_all(energy, truth, "pseudo-likelihood")
     if not _discrete(energy):
-        raise ValueError("The objective 'pseudo-likelihood' is for spins and labels. Try 'implicit' or 'contrastive'.")
+        raise ValueError(f"The objective 'pseudo-likelihood' is for spins and labels. {_instead(energy, truth)}")
+    _need_all(energy, truth, "pseudo-likelihood")
     problem = plan(energy).lower(energy.hold(energy.refresh(truth)))
     if isinstance(problem, SpinProblem):
         return jax.nn.softplus(-2 * problem.felt(truth[problem.name]) * truth[problem.name]).mean()
@@ -96,9 +102,10 @@ def evidence(declare: Callable[[Any], Energy], data: Any) -> jax.Array:
             "with no derived nodes. For any other, fit to pairs with a truth."
         )
     if len(point) > EVIDENCE_SIZE:
+        rows, columns = _patch_shape(data.shape, EVIDENCE_SIZE / len(point))
         raise ValueError(
             f"The evidence takes up to {EVIDENCE_SIZE} unknowns and data in one input; got {len(point)}. "
-            "Cut the input into patches of about 32×32, and pass them all."
+            f"Cut the data into patches of {rows}×{columns} or less, and pass them all."
         )
     slope, apply = jax.linearize(jax.grad(joint), point)
     hessian = jax.lax.map(jax.checkpoint(apply), jnp.eye(len(point)), batch_size=256)
@@ -112,12 +119,7 @@ def evidence(declare: Callable[[Any], Energy], data: Any) -> jax.Array:
 
 
 def automatic(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:
-    chosen = plan(energy)
-    if chosen.structure.real:
-        return implicit(energy, truth, key)
-    if _plain_spins(energy, chosen):
-        return mean_field(energy, truth, key)
-    return (pseudo_likelihood if _discrete(energy) else contrastive)(energy, truth, key)
+    return OBJECTIVES[_default(energy)](energy, truth, key)
 
 
 OBJECTIVES: dict[str, Objective] = {
@@ -127,6 +129,56 @@ OBJECTIVES: dict[str, Objective] = {
     "pseudo-likelihood": pseudo_likelihood,
     "contrastive": contrastive,
 }
+
+
+def measure(objective: str | Objective, energy: Energy, truth: Values, known: Known, key: jax.Array) -> jax.Array:
+    """The loss of one pair, by an objective or its name."""
+    chosen = _default(energy) if objective == "auto" else objective
+    if not known:
+        return (chosen if callable(chosen) else OBJECTIVES[chosen])(energy, truth, key)
+    if chosen == "implicit":
+        return implicit(energy, truth, key, known)
+    if chosen == "mean-field":
+        return mean_field(energy, truth, key, known)
+    raise ValueError(
+        f"The truth of {next(iter(known))!r} has masked entries, which only the objectives 'implicit' and "
+        "'mean-field' can leave out. For this one, crop the pair to a part that is known, or fill them in."
+    )
+
+
+def _default(energy: Energy) -> str:
+    """The name of the objective that suits an energy."""
+    chosen = plan(energy)
+    if chosen.structure.real:
+        return "implicit"
+    if _plain_spins(energy, chosen):
+        return "mean-field"
+    return "pseudo-likelihood" if _discrete(energy) else "contrastive"
+
+
+def _instead(energy: Energy, truth: Values) -> str:
+    """What to do about an objective that does not suit the energy."""
+    name = _default(energy)
+    if name != "implicit" and energy.fields.keys() - truth.keys():
+        return f"Try {name!r}, with the truth of every field."
+    return f"Try {name!r}."
+
+
+def _mean(losses: Values, known: Known | None) -> jax.Array:
+    """Over the sites of all the fields at which the truth is known; 0 if there are none."""
+    every = jnp.concatenate([loss.ravel() for loss in losses.values()])
+    if not known:
+        return every.mean()
+    counted = jnp.concatenate([jnp.ravel(known.get(name, jnp.ones(losses[name].shape, bool))) for name in losses])
+    return every.sum(where=counted) / jnp.maximum(counted.sum(), 1)
+
+
+def _patch_shape(shape: tuple[int, ...], share: float) -> tuple[int, int]:
+    """The squarest patch that has at most this share of the last two axes of the data."""
+    rows, columns = (1, 1, *shape)[-2:]
+    pixels = max(int(share * rows * columns), 1)
+    down = min(math.isqrt(pixels), rows)
+    return down, min(pixels // down, columns)
 
 
 def _plain_spins(energy: Energy, chosen: Plan) -> bool:

@@ -71,7 +71,7 @@ class Model:
     def check(self, settings: Iterable[str]) -> None:
         """Refuse settings that no hook takes."""
         for name in settings:
-            if not any(name == parameter.name for hook in HOOKS for parameter in self._parameters(hook)):
+            if not any(name == parameter.name for hook in (*HOOKS, "loss") for parameter in self._parameters(hook)):
                 known = ", ".join(self.defaults) or "none"
                 raise ValueError(f"Model {self.name} has no setting {name!r}. Its settings are: {known}.")
 
@@ -117,7 +117,8 @@ def load(source: ModelSource, job: str | None = None) -> Model:
     elif Path(source).suffix.lower() == ".py":
         model = Model(str(source), _execute(Path(source).resolve(), Path(source).read_bytes()))
     else:
-        raise ValueError(f"There is no model {str(source)!r}. Give one of {built_in()}, or the path of a .py file.")
+        suitable = [name for name in built_in() if job in (None, load(name).job)]
+        raise ValueError(f"There is no model {str(source)!r}. Give one of {suitable}, or the path of a .py file.")
     if job not in (None, model.job):
         raise ValueError(f"Model {model.name} is for {model.job}, not {job}.")
     return model

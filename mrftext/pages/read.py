@@ -10,9 +10,9 @@ from typing import BinaryIO
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from ..jobs.limits import MAX_PIXELS
+from .codecs.pdf import pdf_pages
+from .codecs.rasters import picture_pages, tiff_pages
 from .page import Decode, Page
-from .pdf import pdf_pages
-from .rasters import picture_pages, tiff_pages
 
 __all__ = ["MAX_PIXELS", "Page", "count_pages", "iter_pages", "read"]
 

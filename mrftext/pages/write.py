@@ -11,8 +11,8 @@ from PIL import Image, TiffImagePlugin
 
 from ..disk import atomic, writing
 from ..imaging.arrays import as_grey
+from .codecs.pdf_writer import PdfWriter
 from .page import Page
-from .pdf_writer import PdfWriter
 
 FORMATS = {
     ".png": "PNG",

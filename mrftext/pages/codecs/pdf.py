@@ -11,8 +11,8 @@ import pypdfium2 as pdfium
 from numpy.typing import NDArray
 from pypdfium2 import raw
 
-from ..imaging.arrays import as_pixels
-from .page import POINTS_PER_INCH, Decode, Page, check_size
+from ...imaging.arrays import as_pixels
+from ..page import POINTS_PER_INCH, Decode, Page, check_size
 
 _DPI_WITHOUT_SCAN = 300
 _INSET = 0.02

@@ -6,7 +6,7 @@ from typing import IO, Any
 from PIL import Image
 from PIL.PdfParser import PdfDict, PdfName, PdfParser
 
-from .page import POINTS_PER_INCH
+from ..page import POINTS_PER_INCH
 
 
 class PdfWriter:

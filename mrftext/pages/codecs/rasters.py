@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageSequence
 from tifffile import PHOTOMETRIC
 
-from ..imaging.arrays import as_pixels, inferred_white
-from .page import Decode, Page, check_size
+from ...imaging.arrays import as_pixels, inferred_white
+from ..page import Decode, Page, check_size
 
 # Formats whose further frames are previews, depth maps or layers.
 _ONE_PAGE = ("MPO", "PSD")

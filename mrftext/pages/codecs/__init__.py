@@ -1,0 +1,1 @@
+"""One file format each: bytes on one side, pages on the other."""

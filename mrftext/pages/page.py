@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from numpy.typing import NDArray
 
 POINTS_PER_INCH = 72
+# High enough that the ringing round letters cannot be seen.
+JPEG_QUALITY = 95
+
+Resolution = tuple[float, float]
+"""Dots per inch, across and down."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,16 +3,17 @@
 import os
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Protocol
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import Image
 
 from ..disk import atomic, writing
 from ..imaging.arrays import as_grey
-from .codecs.pdf_writer import PdfWriter
-from .page import Page
+from .codecs.raster_output import PictureEncoder, TiffEncoder
+from .page import Page, Resolution
 
 FORMATS = {
     ".png": "PNG",
@@ -30,7 +31,12 @@ FORMATS = {
     ".pdf": "PDF",
 }
 MULTI_PAGE = ("TIFF", "PDF")
-_OPTIONS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "WEBP": {"lossless": True}}
+
+
+class _Encoder(Protocol):
+    def add(self, image: Image.Image, dpi: Resolution | None) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 def write(path: str | os.PathLike[str], pages: Page | Iterable[Page], *, float32: bool = False) -> None:
@@ -46,21 +52,19 @@ def write(path: str | os.PathLike[str], pages: Page | Iterable[Page], *, float32
     """
     path = Path(path)
     kind = _format(path, float32=float32)
-    with atomic(path) as file:
-        count, pdf = 0, PdfWriter(file) if kind == "PDF" else None
+    with atomic(path) as file, ExitStack() as scratch:
+        with writing(path):
+            encoder = _encoder(kind, file, path.parent, scratch)
+        count = 0
         for count, page in enumerate([pages] if isinstance(pages, Page) else pages, 1):
             _format(path, pages=count)
             image = _to_image(np.asarray(page.pixels), float32)
             with writing(path):
-                if pdf:
-                    pdf.add(image, page.dpi)
-                else:
-                    _append(file, image, kind, {"dpi": page.dpi} if page.dpi else {})
+                encoder.add(image, page.dpi)
         if count == 0:
             raise ValueError(f"cannot write {path}: there are no pages")
-        if pdf:
-            with writing(path):
-                pdf.finish()
+        with writing(path):
+            encoder.finish()
 
 
 def check_writable(path: str | os.PathLike[str], *, pages: int = 1, float32: bool = False) -> None:
@@ -105,12 +109,9 @@ def _to_image(pixels: np.ndarray, float32: bool) -> Image.Image:
     return Image.fromarray(np.rint(as_grey(pixels).clip(0, 1) * 255).astype(np.uint8))
 
 
-def _append(file: IO[bytes], image: Image.Image, kind: str, options: dict[str, Any]) -> None:
-    """Add one page to an open file."""
-    if kind == "TIFF":
-        file.seek(0)
-        with TiffImagePlugin.AppendingTiffWriter(file) as tiff:
-            image.save(tiff, kind, compression="group4" if image.mode == "1" else "tiff_adobe_deflate", **options)
-    else:
-        image = image.convert("L") if kind == "JPEG2000" and image.mode == "1" else image
-        image.save(file, kind, **_OPTIONS.get(kind, {}), **options)
+def _encoder(kind: str, file: IO[bytes], folder: Path, scratch: ExitStack) -> _Encoder:
+    if kind == "PDF":
+        from .codecs.pdf_output import PdfEncoder  # pikepdf is slow to import
+
+        return PdfEncoder(file, spool=scratch.enter_context(tempfile.TemporaryFile(dir=folder)))
+    return TiffEncoder(file) if kind == "TIFF" else PictureEncoder(file, kind)

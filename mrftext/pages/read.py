@@ -10,7 +10,6 @@ from typing import BinaryIO
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from ..jobs.limits import MAX_PIXELS
-from .codecs.pdf import pdf_pages
 from .codecs.rasters import picture_pages, tiff_pages
 from .page import Decode, Page
 
@@ -74,6 +73,8 @@ def _open(file: BinaryIO, max_pixels: int, colour: bool) -> Generator[Decode]:
     if start.startswith(tuple(TiffImagePlugin.PREFIXES)):
         yield from tiff_pages(file, max_pixels, colour)
     elif b"%PDF-" in start:
+        from .codecs.pdf.pages import pdf_pages
+
         yield from pdf_pages(file, max_pixels, colour)
     else:
         yield from picture_pages(file, max_pixels, colour)

@@ -111,7 +111,7 @@ def _to_image(pixels: np.ndarray, float32: bool) -> Image.Image:
 
 def _encoder(kind: str, file: IO[bytes], folder: Path, scratch: ExitStack) -> _Encoder:
     if kind == "PDF":
-        from .codecs.pdf_output import PdfEncoder  # pikepdf is slow to import
+        from .codecs.pdf.output import PdfEncoder  # pikepdf is slow to import
 
         return PdfEncoder(file, spool=scratch.enter_context(tempfile.TemporaryFile(dir=folder)))
     return TiffEncoder(file) if kind == "TIFF" else PictureEncoder(file, kind)

@@ -9,7 +9,7 @@ import pikepdf
 from pikepdf import Dictionary, Name
 from PIL import Image
 
-from ..page import JPEG_QUALITY, POINTS_PER_INCH, Resolution
+from ...page import JPEG_QUALITY, POINTS_PER_INCH, Resolution
 from .fax import encode_group4
 
 

@@ -1,0 +1,142 @@
+"""Finding images that cannot be decoded. PDFium leaves them white, wholly or in part, and reports nothing."""
+
+import io
+import math
+import zlib
+from dataclasses import dataclass
+
+import pikepdf
+from pikepdf import Array, Dictionary, Name, Object, StreamDecodeLevel
+from pikepdf.jbig2 import get_decoder
+from PIL import Image
+
+from . import fax
+from .images import PlacedImage
+
+_ABBREVIATIONS = pikepdf.PdfInlineImage.VALUE_ABBREVS
+_COMPONENTS = {"/DeviceRGB": 3, "/CalRGB": 3, "/Lab": 3, "/DeviceCMYK": 4}
+_FAX_COLUMNS = 1728  # the format's default
+# Markers of JPEG and JPEG 2000, none of which can occur in coded data.
+_START_OF_IMAGE = b"\xff\xd8"
+_START_OF_SCAN = b"\xff\xda"
+_START_OF_TILE = b"\xff\x90"
+_END_OF_IMAGE = b"\xff\xd9"
+_MOST_JPEG_ROWS = 65500
+
+
+@dataclass(frozen=True)
+class _Filter:
+    name: str
+    parameters: Object
+
+
+def undecodable(size: tuple[int, int], cause: object) -> ValueError:
+    columns, rows = size
+    return ValueError(f"its image of {columns} x {rows} pixels cannot be decoded: {cause}")
+
+
+def check_images(images: list[PlacedImage]) -> None:
+    """Raise ValueError if the data of any image are damaged or cut short."""
+    checked = set()
+    for image in images:
+        if image.entries.is_indirect and image.entries.objgen in checked:
+            continue
+        checked.add(image.entries.objgen)
+        try:
+            whole = _is_whole(image)
+        except Image.UnidentifiedImageError as error:
+            raise undecodable(image.size, "its header is damaged") from error
+        except MemoryError:
+            raise
+        except Exception as error:  # Decoders answer damaged data with errors of every type.
+            raise undecodable(image.size, error) from error
+        if not whole:
+            raise undecodable(image.size, "its data are damaged or cut short")
+
+
+def _is_whole(image: PlacedImage) -> bool:
+    data = image.source.read_raw_bytes()
+    columns, rows = image.size
+    for step in _filters(image.entries):
+        match step.name:
+            case "/DCTDecode":
+                return _is_whole_jpeg(data)
+            case "/JPXDecode":
+                Image.open(io.BytesIO(data), formats=["JPEG2000"]).close()
+                return data.rfind(_END_OF_IMAGE) > data.rfind(_START_OF_TILE)
+            case "/CCITTFaxDecode":
+                return fax.is_whole(
+                    data,
+                    rows=rows,
+                    columns=int(step.parameters.get(Name.Columns, _FAX_COLUMNS)),
+                    group4=int(step.parameters.get(Name.K, 0)) < 0,
+                    byte_aligned=bool(step.parameters.get(Name.EncodedByteAlign)),
+                )
+            case "/JBIG2Decode":
+                shared = step.parameters.get(Name.JBIG2Globals)
+                data = get_decoder().decode_jbig2(data, b"" if shared is None else shared.read_bytes())
+            case "/FlateDecode":  # qpdf would pass over a wrong checksum.
+                data = zlib.decompressobj().decompress(data)
+            case "/Crypt":  # pikepdf has decrypted the data.
+                pass
+            case _:
+                data = _decoded(data, step)
+    row_bytes = math.ceil(columns * _components(image.entries.get(Name.ColorSpace)) * image.bits / 8)
+    return len(data) >= rows * row_bytes
+
+
+def _is_whole_jpeg(data: bytes) -> bool:
+    data = data[max(data.find(_START_OF_IMAGE), 0) :]
+    if data.rfind(_END_OF_IMAGE) > data.rfind(_START_OF_SCAN):
+        _small_jpeg(data)
+        return True
+    # If only the last marker is missing, it does not matter what follows the data.
+    return _small_jpeg(data + bytes(64) + _END_OF_IMAGE) == _small_jpeg(data + b"\xaa" * 64 + _END_OF_IMAGE)
+
+
+def _small_jpeg(data: bytes) -> bytes:
+    """The pixels at the least scale, for which the decoder still goes through all the data."""
+    with Image.open(io.BytesIO(data), formats=["JPEG"]) as image:
+        if image.height > _MOST_JPEG_ROWS:  # Sheet feeders write the header first. PDFium takes the PDF's height.
+            return b""
+        image.draft(None, (1, 1))
+        return image.tobytes()
+
+
+def _decoded(data: bytes, step: _Filter) -> bytes:
+    early_change = int(step.parameters.get(Name.EarlyChange, 1))
+    with pikepdf.new() as scratch:
+        stream = scratch.make_stream(data, Filter=Name(step.name))
+        if step.name == "/LZWDecode":
+            stream.DecodeParms = Dictionary(EarlyChange=early_change)
+        try:
+            return stream.read_bytes(StreamDecodeLevel.specialized)
+        except pikepdf.PdfError as error:
+            raise ValueError(f"its {step.name} data are damaged, or of an unknown kind") from error
+
+
+def _filters(entries: Object) -> list[_Filter]:
+    names = [name.unparse(resolved=True) for name in _listed(entries.get(Name.Filter))]
+    stated = _listed(entries.get(Name.DecodeParms))
+    parameters = {index: item for index, item in enumerate(stated) if isinstance(item, Dictionary)}
+    return [
+        _Filter(_ABBREVIATIONS.get(name, name).decode(), parameters.get(index, Dictionary()))
+        for index, name in enumerate(names)
+    ]
+
+
+def _components(colour_space: Object | None) -> int:
+    match _listed(colour_space):
+        case [Name.ICCBased, profile]:
+            return int(profile.get(Name.N, 1))
+        case [Name.DeviceN, inks, *_]:
+            return len(inks)
+        case [family, *_]:
+            return _COMPONENTS.get(str(family), 1)
+    return 1
+
+
+def _listed(one_or_many: Object | None) -> list[Object]:
+    if one_or_many is None:
+        return []
+    return list(one_or_many.as_list()) if isinstance(one_or_many, Array) else [one_or_many]

@@ -7,16 +7,22 @@ from collections.abc import Container, Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import BinaryIO
 
-from PIL import Image, TiffImagePlugin, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
 from ..jobs.limits import MAX_PIXELS
-from .codecs.rasters import picture_pages, tiff_pages
+from .codecs.pictures import picture_pages
+from .codecs.tiff import tiff_pages
 from .page import Decode, Page
 
 __all__ = ["MAX_PIXELS", "Page", "count_pages", "iter_pages", "read"]
 
-# Pillow's pixel limit is a global, and PDFium is not thread-safe.
+# Pillow's limits are globals, and PDFium is not thread-safe.
 _LOCK = threading.Lock()
+_PDF_SIGNATURE = b"%PDF-"
+# How far into a file viewers look for that.
+_HEADER_BYTES = 1024
+# Editors can leave tens of megabytes of history in XMP. Past this it is a decompression bomb.
+_MAX_METADATA_BYTES = 2**28
 
 
 def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, colour: bool = False) -> list[Page]:
@@ -66,26 +72,37 @@ def _headers(path: str | os.PathLike[str], max_pixels: int, colour: bool) -> Ite
 
 
 def _open(file: BinaryIO, max_pixels: int, colour: bool) -> Generator[Decode]:
-    start = file.read(1024)
+    start = file.read(_HEADER_BYTES)
     file.seek(0)
     if not start:
         raise ValueError("the file is empty")
     if start.startswith(tuple(TiffImagePlugin.PREFIXES)):
         yield from tiff_pages(file, max_pixels, colour)
-    elif b"%PDF-" in start:
-        from .codecs.pdf.pages import pdf_pages
+    elif _is_pdf(file, start):
+        from .codecs.pdf.pages import pdf_pages  # its two libraries are slow to import
 
         yield from pdf_pages(file, max_pixels, colour)
     else:
         yield from picture_pages(file, max_pixels, colour)
 
 
+def _is_pdf(file: BinaryIO, start: bytes) -> bool:
+    """Viewers allow other bytes before a PDF's signature. But if they begin an image, it is only a comment there."""
+    position = start.find(_PDF_SIGNATURE)
+    if position <= 0:
+        return position == 0
+    try:
+        with Image.open(file):
+            return False
+    except UnidentifiedImageError:
+        return True
+
+
 @contextmanager
 def _decoding(path: str | os.PathLike[str], number: int) -> Iterator[None]:
-    """Lift Pillow's pixel limit, for which `max_pixels` stands in, and name the file in every error."""
+    """Decode with our own limits, and name the file in every error."""
     name = os.fspath(path) + (f", page {number}" if number > 1 else "")
-    with _LOCK:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    with _LOCK, _own_limits():
         try:
             yield
         except UnidentifiedImageError as error:
@@ -96,5 +113,15 @@ def _decoding(path: str | os.PathLike[str], number: int) -> Iterator[None]:
             raise ValueError(f"cannot read {name}: {error}") from error
         except Exception as error:  # Decoders answer damaged data with errors of every type.
             raise ValueError(f"cannot read {name}: damaged or unsupported data ({error})") from error
-        finally:
-            Image.MAX_IMAGE_PIXELS = limit
+
+
+@contextmanager
+def _own_limits() -> Iterator[None]:
+    """Lift Pillow's limit on pixels, for which `max_pixels` stands in, and raise those on a PNG's metadata."""
+    before = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY
+    Image.MAX_IMAGE_PIXELS = None
+    PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY = _MAX_METADATA_BYTES
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY = before

@@ -7,21 +7,18 @@ from dataclasses import dataclass
 
 import pikepdf
 from pikepdf import Array, Dictionary, Name, Object, StreamDecodeLevel
-from pikepdf.jbig2 import get_decoder
 from PIL import Image
 
-from . import fax
+from ..jpeg2000 import has_end
+from . import fax, jbig2, jpeg
 from .images import PlacedImage
 
 _ABBREVIATIONS = pikepdf.PdfInlineImage.VALUE_ABBREVS
 _COMPONENTS = {"/DeviceRGB": 3, "/CalRGB": 3, "/Lab": 3, "/DeviceCMYK": 4}
 _FAX_COLUMNS = 1728  # the format's default
-# Markers of JPEG and JPEG 2000, none of which can occur in coded data.
-_START_OF_IMAGE = b"\xff\xd8"
-_START_OF_SCAN = b"\xff\xda"
-_START_OF_TILE = b"\xff\x90"
-_END_OF_IMAGE = b"\xff\xd9"
-_MOST_JPEG_ROWS = 65500
+# No codec makes an image larger than this. Inflating stops there, in case the data are a decompression bomb.
+_MOST_EXPANSION = 8
+_MOST_HEADER_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -57,50 +54,32 @@ def check_images(images: list[PlacedImage]) -> None:
 def _is_whole(image: PlacedImage) -> bool:
     data = image.source.read_raw_bytes()
     columns, rows = image.size
+    expected = rows * math.ceil(columns * _components(image.entries.get(Name.ColorSpace)) * image.bits / 8)
     for step in _filters(image.entries):
         match step.name:
             case "/DCTDecode":
-                return _is_whole_jpeg(data)
+                return jpeg.is_whole(data, rows)
             case "/JPXDecode":
                 Image.open(io.BytesIO(data), formats=["JPEG2000"]).close()
-                return data.rfind(_END_OF_IMAGE) > data.rfind(_START_OF_TILE)
+                return has_end(data)
             case "/CCITTFaxDecode":
                 return fax.is_whole(
                     data,
                     rows=rows,
                     columns=int(step.parameters.get(Name.Columns, _FAX_COLUMNS)),
-                    group4=int(step.parameters.get(Name.K, 0)) < 0,
+                    k=int(step.parameters.get(Name.K, 0)),
                     byte_aligned=bool(step.parameters.get(Name.EncodedByteAlign)),
                 )
             case "/JBIG2Decode":
                 shared = step.parameters.get(Name.JBIG2Globals)
-                data = get_decoder().decode_jbig2(data, b"" if shared is None else shared.read_bytes())
+                return jbig2.is_whole(data, b"" if shared is None else shared.read_bytes())
             case "/FlateDecode":  # qpdf would pass over a wrong checksum.
-                data = zlib.decompressobj().decompress(data)
+                data = zlib.decompressobj().decompress(data, _MOST_EXPANSION * expected + _MOST_HEADER_BYTES)
             case "/Crypt":  # pikepdf has decrypted the data.
                 pass
             case _:
                 data = _decoded(data, step)
-    row_bytes = math.ceil(columns * _components(image.entries.get(Name.ColorSpace)) * image.bits / 8)
-    return len(data) >= rows * row_bytes
-
-
-def _is_whole_jpeg(data: bytes) -> bool:
-    data = data[max(data.find(_START_OF_IMAGE), 0) :]
-    if data.rfind(_END_OF_IMAGE) > data.rfind(_START_OF_SCAN):
-        _small_jpeg(data)
-        return True
-    # If only the last marker is missing, it does not matter what follows the data.
-    return _small_jpeg(data + bytes(64) + _END_OF_IMAGE) == _small_jpeg(data + b"\xaa" * 64 + _END_OF_IMAGE)
-
-
-def _small_jpeg(data: bytes) -> bytes:
-    """The pixels at the least scale, for which the decoder still goes through all the data."""
-    with Image.open(io.BytesIO(data), formats=["JPEG"]) as image:
-        if image.height > _MOST_JPEG_ROWS:  # Sheet feeders write the header first. PDFium takes the PDF's height.
-            return b""
-        image.draft(None, (1, 1))
-        return image.tobytes()
+    return len(data) >= expected
 
 
 def _decoded(data: bytes, step: _Filter) -> bytes:

@@ -55,7 +55,8 @@ class Drawing:
             raw.FPDFPageObj_SetIsActive(item, not images_only)
         columns, rows = self.size(density)
         # `page.render` has one scale for both axes and rounds the size up, which would resample the scan.
-        with closing(pdfium.PdfBitmap.new_native(columns, rows, raw.FPDFBitmap_BGR)) as bitmap:
+        # On a bitmap without alpha, the text of form fields gets the coloured fringes meant for an LCD.
+        with closing(pdfium.PdfBitmap.new_native(columns, rows, raw.FPDFBitmap_BGRA)) as bitmap:
             bitmap.fill_rect(_WHITE, 0, 0, columns, rows)
             arguments = (bitmap, self._page, 0, 0, columns, rows, 0)
             if images_only:
@@ -63,7 +64,7 @@ class Drawing:
             else:
                 raw.FPDF_RenderPageBitmap(*arguments, raw.FPDF_ANNOT)
                 raw.FPDF_FFLDraw(self._page.formenv, *arguments, raw.FPDF_ANNOT)
-            return bitmap.to_numpy()[..., ::-1]
+            return bitmap.to_numpy()[..., 2::-1]
 
     def align(self, density: NDArray) -> None:
         """Move the upright images, in memory and by about a pixel at most, to lie just inside whole pixels.

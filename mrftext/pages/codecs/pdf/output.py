@@ -10,7 +10,7 @@ from pikepdf import Dictionary, Name
 from PIL import Image
 
 from ...page import JPEG_QUALITY, POINTS_PER_INCH, Resolution
-from .fax import encode_group4
+from . import fax
 
 
 class PdfEncoder:
@@ -73,7 +73,7 @@ def encode_image(image: Image.Image) -> tuple[Dictionary, bytes]:
         entries.BitsPerComponent = 1
         entries.Filter = Name.CCITTFaxDecode
         entries.DecodeParms = Dictionary(K=-1, BlackIs1=True, Columns=image.width, Rows=image.height)
-        return entries, encode_group4(image)
+        return entries, fax.encode(image)
     entries.BitsPerComponent = 8
     entries.Filter = Name.DCTDecode
     data = io.BytesIO()

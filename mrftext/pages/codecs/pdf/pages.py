@@ -48,6 +48,7 @@ def pdf_pages(file: BinaryIO, max_pixels: int, colour: bool, *, images_only: boo
         optional = OptionalContent(document)
         for index, page in enumerate(document.pages):
             images = placed_images(page, optional)
+            _check_none_lost(document)
             for image in images:
                 check_size(image.size, max_pixels)
             yield functools.partial(decode, index, images, _user_unit(page))
@@ -67,6 +68,12 @@ def _open(file: BinaryIO) -> pikepdf.Pdf:
         return pikepdf.open(file)
     except pikepdf.PasswordError as error:
         raise ValueError("it needs a password") from error
+
+
+def _check_none_lost(document: pikepdf.Pdf) -> None:
+    """An object that is not where the file says, nor anywhere else, reads as absent. Only a warning tells of it."""
+    if any("not found in file" in warning for warning in document.get_warnings()):
+        raise ValueError("the file is damaged: part of the page is missing")
 
 
 def _user_unit(page: pikepdf.Page) -> float:

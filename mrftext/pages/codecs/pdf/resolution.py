@@ -1,7 +1,6 @@
 """The resolution at which a page is read: that of its finest content."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,45 +20,60 @@ _FIGURE_SHARE = 1 / 8
 _LEAST_SCAN_SHARE = 1 / 50
 # So many images of one resolution are a picture cut into strips, words or letters.
 _MANY_PIECES = 16
-# Rounded coordinates make the pieces of one layer differ by up to this in resolution.
-_SAME_LAYER = 1.02
+# Rounded coordinates put a piece's size this far from what its layer's resolution implies: a share, and pixels.
+_ROUNDING_SHARE = 0.02
+_ROUNDING_PIXELS = 0.5
 # A scan is not resampled for content that is less than this much finer.
 _WORTH_RESAMPLING = 1.05
 # A2 at 300 dpi. A scan that would be larger is mostly a photograph placed at one pixel a point, which is fine enough.
 _MOST_PIXELS_FOR_TYPE = 35e6
 
 
-@dataclass
 class Layer:
-    """The images of a page that share a resolution, largest first.
+    """The images of a page that share a resolution.
 
     Attributes:
+        images: Largest first.
         area: What they cover, in square points.
     """
 
-    images: list[PlacedImage] = field(default_factory=list)
-    area: float = 0.0
+    def __init__(self, largest: PlacedImage, area: float) -> None:
+        self.images = [largest]
+        self.area = area
+        self._pixels, self._points = _sides(largest)
 
     @property
     def dpi(self) -> NDArray:
-        """Along the page's x and y."""
-        return _dpi(self.images)
+        """Along the page's x and y. Pixels and lengths are each summed, so that the pieces' rounding cancels."""
+        return POINTS_PER_INCH * self._pixels / self._points
+
+    def suits(self, image: PlacedImage) -> bool:
+        pixels, points = _sides(image)
+        implied = points * self._pixels / self._points
+        return bool((np.abs(implied - pixels) <= np.maximum(_ROUNDING_SHARE * pixels, _ROUNDING_PIXELS)).all())
+
+    def add(self, image: PlacedImage, area: float) -> None:
+        if image.matrix == self.images[-1].matrix:  # A mask covers no more than its image.
+            return
+        pixels, points = _sides(image)
+        self._pixels += pixels
+        self._points += points
+        self.images.append(image)
+        self.area += area
 
 
 def layers_of(images: list[PlacedImage], box: Rectangle) -> list[Layer]:
     """The layers that show within the page's box, largest first. Images stretched into flat fills form none."""
-    by_dpi: list[tuple[NDArray, Layer]] = []
-    for area, image in sorted(((_area(image, box), image) for image in images), key=lambda pair: -pair[0]):
+    layers: list[Layer] = []
+    for image in sorted(images, key=lambda image: -_area(image, box)):
+        area = _area(image, box)
         if area == 0 or min(image.size) < 1:
             continue
-        dpi = _dpi([image])
-        layer = next((layer for first, layer in by_dpi if np.maximum(dpi / first, first / dpi).max() < _SAME_LAYER), None)
-        if layer is None:
-            layer = Layer()
-            by_dpi.append((dpi, layer))
-        layer.images.append(image)
-        layer.area += area
-    layers = [layer for _, layer in by_dpi if len(layer.images) >= _MANY_PIECES or min(layer.images[0].size) > 1]
+        if layer := next((layer for layer in layers if layer.suits(image)), None):
+            layer.add(image, area)
+        else:
+            layers.append(Layer(image, area))
+    layers = [layer for layer in layers if len(layer.images) >= _MANY_PIECES or min(layer.images[0].size) > 1]
     return sorted(layers, key=lambda layer: -layer.area)
 
 
@@ -94,7 +108,9 @@ def page_dpi(layers: list[Layer], box: Rectangle, *, vectors: bool) -> NDArray:
 
 def _may_be_text(layer: Layer) -> bool:
     """A layered scan keeps its text in 1-bit images or in many small ones, however little of the page they cover."""
-    return layer.images[0].bits == 1 or len(layer.images) >= _MANY_PIECES
+    if len(layer.images) >= _MANY_PIECES:
+        return True
+    return layer.images[0].bits == 1 and layer.dpi.max() < _WORTH_RESAMPLING * _FIGURE_DPI
 
 
 def _area(image: PlacedImage, box: Rectangle) -> float:
@@ -105,13 +121,10 @@ def _area(image: PlacedImage, box: Rectangle) -> float:
     return min(width * height, abs(matrix.a * matrix.d - matrix.b * matrix.c))
 
 
-def _dpi(images: list[PlacedImage]) -> NDArray:
-    """Pixels over length, both summed, so that the rounding of each piece's size cancels."""
-    pixels = np.zeros(2)
-    points = np.zeros(2)
-    for image in images:
-        matrix = image.matrix
-        axes = [1, 0] if abs(matrix.b) > abs(matrix.a) else [0, 1]  # on its side, or not
-        pixels[axes] += image.size
-        points[axes] += math.hypot(matrix.a, matrix.b), math.hypot(matrix.c, matrix.d)
-    return POINTS_PER_INCH * pixels / points
+def _sides(image: PlacedImage) -> tuple[NDArray, NDArray]:
+    """The image's sides along the page's x and y: in pixels, and in points."""
+    matrix = image.matrix
+    pixels = np.array(image.size, float)
+    points = np.array([math.hypot(matrix.a, matrix.b), math.hypot(matrix.c, matrix.d)])
+    on_its_side = abs(matrix.b) > abs(matrix.a)
+    return (pixels[::-1], points[::-1]) if on_its_side else (pixels, points)

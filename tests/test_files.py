@@ -5,13 +5,14 @@ import zlib
 
 import imagecodecs
 import numpy as np
+import pikepdf
 import pypdfium2 as pdfium
 import pytest
 import tifffile
 from hypothesis import given, settings
 from hypothesis.extra.numpy import array_shapes, arrays
 from matplotlib.figure import Figure
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from mrftext.imaging.arrays import as_burst, as_grey
 from mrftext.pages.read import Page, count_pages, iter_pages, read
@@ -304,6 +305,47 @@ def test_several_pages_keep_their_own_depth_and_resolution(tmp_path):
     assert [page.dpi for page in read(tmp_path / "a.tif")] == [(300, 300), None, (204, 98)]
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         assert [(page.bitspersample, page.compression) for page in tiff.pages] == [(1, 4), (8, 8), (1, 4)]
+
+
+def test_a_written_pdf_is_sound_and_repeatable(tmp_path):
+    pages = [Page(BITS, (300, 150)), Page(GREY), Page(RGB)]
+    for name in "a.pdf", "b.pdf":
+        write(tmp_path / name, pages)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.pdf", "b.pdf"]
+    assert (tmp_path / "a.pdf").read_bytes() == (tmp_path / "b.pdf").read_bytes()
+    with pikepdf.open(tmp_path / "a.pdf", attempt_recovery=False) as pdf:
+        assert pdf.check_pdf_syntax() == []
+        assert [float(side) for side in pdf.pages[0].MediaBox] == pytest.approx([0, 0, 34 * 0.24, 21 * 0.48])
+        np.testing.assert_array_equal(pikepdf.PdfImage(pdf.pages[0].Resources.XObject.scan).as_pil_image(), BITS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_memory_does_not_grow_with_the_pages_of_a_pdf(tmp_path):
+    script = """
+import sys, numpy as np
+from mrftext.pages.write import Page, write
+page = Page(np.random.default_rng(0).integers(0, 256, (500, 500), dtype=np.uint8))
+for count in 4, 84:
+    write(sys.argv[1], [page] * count)
+    print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    path = tmp_path / "a.pdf"
+    few, many = map(int, subprocess.check_output([sys.executable, "-c", script, path]).split())
+    assert 1024 * (many - few) < path.stat().st_size / 4
+
+
+def test_a_page_is_added_to_a_tiff_without_going_through_the_others(tmp_path, monkeypatch):
+    reads = []
+    plain = TiffImagePlugin.AppendingTiffWriter._read
+    monkeypatch.setattr(TiffImagePlugin.AppendingTiffWriter, "_read", lambda *args: reads.append(1) or plain(*args))
+    counts = []
+    for length in 10, 100:
+        pages = [np.roll(BITS, shift) for shift in range(length)]
+        reads.clear()
+        write(tmp_path / "a.tif", map(Page, pages))
+        counts.append(len(reads))
+    assert counts[1] < 12 * counts[0]
+    assert_reads(tmp_path / "a.tif", *pages)
 
 
 def test_float32_keeps_any_value(tmp_path):

@@ -99,6 +99,7 @@ INVISIBLE = {
     "an image that is optional": paint("a") + paint("optional"),
     "an image that is transparent": paint("a") + "/clear gs " + paint("fine"),
     "an image off the page": paint("a") + paint("fine", x=500),
+    "an image that is only printed": paint("a") + paint("printed"),
     "an image that is not painted": paint("a"),
 }
 
@@ -108,6 +109,8 @@ def test_what_cannot_be_seen_leaves_a_scan_as_it_is(build, name):
     off = build.hidden_group()
     membership = Dictionary(Type=Name.OCMD, OCGs=[off])
     images = {"a": build.image(SCAN), "fine": build.image(INK), "optional": build.image(INK, OC=membership)}
+    for_print = Dictionary(Type=Name.OCG, Name="print", Usage=Dictionary(View=Dictionary(ViewState=Name.OFF)))
+    images["printed"] = build.image(INK, OC=build.pdf.make_indirect(for_print))
     resources = {"Properties": Dictionary(off=off), "ExtGState": Dictionary(clear=Dictionary(ca=0))}
     link = build.annotation(Name.Link, Border=[0, 0, 0])
     hidden = build.annotation(Name.Stamp, F=2, AP=Dictionary(N=build.form(TEXT + paint("fine"), images)))
@@ -269,6 +272,14 @@ def test_a_lost_object_is_an_error(build, lost):
     path.write_bytes(data[:start] + bytes(40) + data[start + 40 :])
     with pytest.raises(ValueError, match="damaged"):
         read(path)
+
+
+def test_a_jbig2_mask_that_is_complete_but_wrong_is_an_error(build):
+    data = bytearray(jbig2(BITS))
+    data[41:45] = struct.pack(">I", 2**31)  # the region's width
+    image = build.image(PAPER, Mask=build.image(BITS, bytes(data), Filter=Name.JBIG2Decode))
+    with pytest.raises(ValueError, match="cannot be decoded"):
+        read(build.page(paint("a"), {"a": image}))
 
 
 def test_damaged_content_is_an_error(build):

@@ -30,7 +30,7 @@ def read(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS, colour: 
 
     Args:
         path: The file.
-        max_pixels: A page with more pixels than this is refused from its header, before it is decoded.
+        max_pixels: A page with more pixels than this is refused before it is decoded.
         colour: Keep the colour of pages that have any, as `(rows, columns, 3)`.
 
     Raises:

@@ -64,6 +64,10 @@ class _View(mmap.mmap):
     def getvalue(self) -> Self:
         return self
 
+    def seek(self, position: int, whence: int = io.SEEK_SET) -> None:  # type: ignore[override]
+        """A stray tag may point past the end, which a plain `mmap` refuses."""
+        super().seek(min(position, len(self)), whence)  # type: ignore[arg-type]
+
     def fileno(self) -> int:
         raise io.UnsupportedOperation("fileno")
 

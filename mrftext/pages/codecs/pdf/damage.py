@@ -54,7 +54,7 @@ def check_images(images: list[PlacedImage]) -> None:
 def _is_whole(image: PlacedImage) -> bool:
     data = image.source.read_raw_bytes()
     columns, rows = image.size
-    expected = rows * math.ceil(columns * _components(image.entries.get(Name.ColorSpace)) * image.bits / 8)
+    expected = rows * math.ceil(columns * _components(image.entries) * image.bits / 8)
     for step in _filters(image.entries):
         match step.name:
             case "/DCTDecode":
@@ -72,7 +72,7 @@ def _is_whole(image: PlacedImage) -> bool:
                 )
             case "/JBIG2Decode":
                 shared = step.parameters.get(Name.JBIG2Globals)
-                return jbig2.is_whole(data, b"" if shared is None else shared.read_bytes())
+                return jbig2.is_whole(data, b"" if shared is None else shared.read_bytes(), image.size)
             case "/FlateDecode":  # qpdf would pass over a wrong checksum.
                 data = zlib.decompressobj().decompress(data, _MOST_EXPANSION * expected + _MOST_HEADER_BYTES)
             case "/Crypt":  # pikepdf has decrypted the data.
@@ -104,8 +104,10 @@ def _filters(entries: Object) -> list[_Filter]:
     ]
 
 
-def _components(colour_space: Object | None) -> int:
-    match _listed(colour_space):
+def _components(entries: Object) -> int:
+    if entries.get(Name.ImageMask):
+        return 1
+    match _listed(entries.get(Name.ColorSpace)):
         case [Name.ICCBased, profile]:
             return int(profile.get(Name.N, 1))
         case [Name.DeviceN, inks, *_]:

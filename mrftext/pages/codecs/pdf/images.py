@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import pikepdf
 from pikepdf import AnnotationFlag, Array, Dictionary, Matrix, Name, Object, Stream
@@ -10,7 +11,6 @@ from .optional_content import OptionalContent
 
 _OPERATORS = "q Q cm gs Do BI ID EI scn BMC BDC EMC"
 _NOT_SHOWN = int(AnnotationFlag.hidden | AnnotationFlag.no_view)
-_IDENTITY = (1, 0, 0, 1, 0, 0)
 _Instruction = pikepdf.ContentStreamInstruction | pikepdf.ContentStreamInlineImage
 
 
@@ -97,8 +97,8 @@ class _Finder:
                     saved.append(state)
                 case "Q", _ if saved:
                     state = saved.pop()
-                case "cm", [*_, a, b, c, d, e, f] if not any(isinstance(n, Object) for n in (a, b, c, d, e, f)):
-                    state = replace(state, matrix=Matrix(a, b, c, d, e, f) @ state.matrix)
+                case "cm", operands if _is_matrix(numbers := Array(operands)):
+                    state = replace(state, matrix=Matrix(numbers) @ state.matrix)
                 case "BDC", [Name.OC, Name() as name]:
                     marks_shown.append(self._optional.shows(self._resource(Name.Properties, name)))
                 case "BDC" | "BMC", _:
@@ -134,7 +134,7 @@ class _Finder:
 
     def _in_form(self, form: Object | None, state: _State) -> Iterator[PlacedImage]:
         if isinstance(form, Stream):
-            matrix = Matrix(form.get(Name.Matrix, Array(_IDENTITY)))
+            matrix = Matrix(form.Matrix) if _is_matrix(form.get(Name.Matrix)) else Matrix()
             yield from self.in_content(form, replace(state, matrix=matrix @ state.matrix))
 
     def _resource(self, kind: Name, name: Name) -> Object | None:
@@ -145,3 +145,7 @@ class _Finder:
             if isinstance(named, Dictionary) and name in named:
                 return named[name]
         return None
+
+
+def _is_matrix(entry: Object | None) -> bool:
+    return isinstance(entry, Array) and len(entry) == 6 and all(isinstance(item, int | Decimal) for item in entry)

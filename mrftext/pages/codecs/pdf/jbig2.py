@@ -3,7 +3,9 @@
 import io
 import math
 
-from pikepdf.jbig2 import get_decoder
+import pikepdf
+import pypdfium2 as pdfium
+from pikepdf import Dictionary, Name
 
 # From the segment header's layout, in ITU-T T.88.
 _SHORTEST_HEADER = 11
@@ -15,10 +17,32 @@ _UNKNOWN_LENGTH = 2**32 - 1
 _HOLE = bytes(256)
 
 
-def is_whole(data: bytes, shared: bytes) -> bool:
-    """Whether each segment is as long as it says. `shared` holds the segments that pages have in common."""
-    get_decoder().decode_jbig2(data, shared)
-    return all(_segments_fit(part) and _HOLE not in part.rstrip(b"\0") for part in (data, shared))
+def is_whole(data: bytes, shared: bytes, size: tuple[int, int]) -> bool:
+    """Whether the data code an image of this size. `shared` holds the segments that pages have in common."""
+    intact = all(_segments_fit(part) and _HOLE not in part.rstrip(b"\0") for part in (data, shared))
+    return bool(data) and intact and _decodes(data, shared, size)
+
+
+def _decodes(data: bytes, shared: bytes, size: tuple[int, int]) -> bool:
+    """PDFium tells whether it can decode an image, but not a mask. So it is given the data as a page of their own."""
+    columns, rows = size
+    file = io.BytesIO()
+    with pikepdf.new() as scratch:
+        image = scratch.make_stream(data, Subtype=Name.Image, Width=columns, Height=rows, ImageMask=True)
+        image.Filter = Name.JBIG2Decode
+        if shared:
+            image.DecodeParms = Dictionary(JBIG2Globals=scratch.make_stream(shared))
+        page = scratch.add_blank_page()
+        page.Resources = Dictionary(XObject=Dictionary(image=image))
+        page.Contents = scratch.make_stream(b"/image Do")
+        scratch.save(file)
+    with pdfium.PdfDocument(file) as document:
+        (placed,) = document[0].get_objects()
+        try:
+            placed.get_bitmap().close()
+        except pdfium.PdfiumError:
+            return False
+    return True
 
 
 def _segments_fit(data: bytes) -> bool:

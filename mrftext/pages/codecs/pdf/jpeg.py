@@ -10,6 +10,7 @@ from PIL import Image
 # None of these markers can occur in coded data.
 _START_OF_IMAGE = b"\xff\xd8"
 _START_OF_SCAN = b"\xff\xda"
+_LOSSLESS_FRAME = b"\xff\xc3"
 _END_OF_IMAGE = b"\xff\xd9"
 _MOST_ROWS = 65500
 # Two different endings, each long enough to code many blocks.
@@ -42,7 +43,8 @@ def is_whole(data: bytes, rows: int) -> bool:
 def _reduced(data: bytes) -> NDArray:
     """The pixels at the least scale, for which the decoder still goes through all the data."""
     with Image.open(io.BytesIO(data), formats=["JPEG"]) as image:
-        image.draft(None, (1, 1))
+        if _LOSSLESS_FRAME not in data[: data.rfind(_START_OF_SCAN)]:  # libjpeg cannot scale those.
+            image.draft(None, (1, 1))
         return np.asarray(image)
 
 

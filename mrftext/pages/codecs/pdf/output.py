@@ -24,40 +24,43 @@ class PdfEncoder:
         self._file = cast(BinaryIO, file)
         self._spool = cast(BinaryIO, spool)
         self._document = pikepdf.new()
-        self._pages: list[pikepdf.Object] = []
+        self._first_number = len(self._document.objects) + 1
+        self._dpis: list[Resolution | None] = []
         spool.write(b'{"qpdf": [{"jsonversion": 2}, {')
 
     def add(self, image: Image.Image, dpi: Resolution | None) -> None:
-        across, down = dpi or (POINTS_PER_INCH, POINTS_PER_INCH)
-        width = image.width * POINTS_PER_INCH / across
-        height = image.height * POINTS_PER_INCH / down
-        page = Dictionary(
-            Type=Name.Page,
-            Parent=self._document.Root.Pages,
-            MediaBox=[0, 0, width, height],
-            Resources=Dictionary(XObject=Dictionary(scan=self._spooled(image))),
-            Contents=self._document.make_stream(b"q %f 0 0 %f 0 0 cm /scan Do Q" % (width, height)),
-        )
-        self._pages.append(self._document.make_indirect(page))
+        # The page is made later: small lasting objects among the images' buffers would fragment the heap.
+        entries, data = encode_image(image)
+        stream = {"dict": json.loads(entries.to_json()), "data": base64.b64encode(data).decode()}
+        separator = "," if self._dpis else ""
+        number = self._first_number + len(self._dpis)
+        self._spool.write(f'{separator}"obj:{number} 0 R": {json.dumps({"stream": stream})}'.encode())
+        self._dpis.append(dpi)
 
     def finish(self) -> None:
         self._spool.write(b"}]}")
         self._spool.seek(0)
         with self._document as document:
-            # `document.pages.append` takes a time that grows with the pages before it.
-            document.Root.Pages.Kids = pikepdf.Array(self._pages)
-            document.Root.Pages.Count = len(self._pages)
             document.update_from_qpdf_json(self._spool)
+            numbered = enumerate(self._dpis, self._first_number)
+            pages = [self._page(document.get_object(number, 0), dpi) for number, dpi in numbered]
+            # `document.pages.append` takes a time that grows with the pages before it.
+            document.Root.Pages.Kids = pikepdf.Array(pages)
+            document.Root.Pages.Count = len(pages)
             document.save(self._file, deterministic_id=True)
 
-    def _spooled(self, image: Image.Image) -> pikepdf.Stream:
-        """An empty stream, which the spool's entry of the same number will replace with the image."""
-        placeholder = self._document.make_stream(b"")
-        entries, data = encode_image(image)
-        stream = {"dict": json.loads(entries.to_json()), "data": base64.b64encode(data).decode()}
-        separator = b"," if self._pages else b""
-        self._spool.write(separator + b'"obj:%s": ' % placeholder.unparse() + json.dumps({"stream": stream}).encode())
-        return placeholder
+    def _page(self, scan: pikepdf.Object, dpi: Resolution | None) -> pikepdf.Object:
+        across, down = dpi or (POINTS_PER_INCH, POINTS_PER_INCH)
+        width = int(scan.Width) * POINTS_PER_INCH / across
+        height = int(scan.Height) * POINTS_PER_INCH / down
+        page = Dictionary(
+            Type=Name.Page,
+            Parent=self._document.Root.Pages,
+            MediaBox=[0, 0, width, height],
+            Resources=Dictionary(XObject=Dictionary(scan=scan)),
+            Contents=self._document.make_stream(b"q %f 0 0 %f 0 0 cm /scan Do Q" % (width, height)),
+        )
+        return self._document.make_indirect(page)
 
 
 def encode_image(image: Image.Image) -> tuple[Dictionary, bytes]:

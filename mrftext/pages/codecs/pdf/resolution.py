@@ -25,7 +25,7 @@ _ROUNDING_SHARE = 0.02
 _ROUNDING_PIXELS = 0.5
 # A scan is not resampled for content that is less than this much finer.
 _WORTH_RESAMPLING = 1.05
-# A2 at 300 dpi. A scan that would be larger is mostly a photograph placed at one pixel a point, which is fine enough.
+# A2 at 300 dpi. A larger scan, often a photograph placed at one pixel a point, is not enlarged for a caption.
 _MOST_PIXELS_FOR_TYPE = 35e6
 
 
@@ -90,9 +90,9 @@ def page_dpi(layers: list[Layer], box: Rectangle, *, vectors: bool) -> NDArray:
     page_area = box.width * box.height
     reference = page_area if vectors else np.clip(layers[0].area, _LEAST_SCAN_SHARE * page_area, page_area)
     scans = [layer for layer in layers if layer.area >= _SCAN_SHARE * reference]
-    type_dpi = _TYPE_DPI
-    if scans and page_area * (_TYPE_DPI / POINTS_PER_INCH) ** 2 > _MOST_PIXELS_FOR_TYPE:
-        type_dpi = POINTS_PER_INCH
+    oversized = page_area * (_TYPE_DPI / POINTS_PER_INCH) ** 2 > _MOST_PIXELS_FOR_TYPE
+    legible = any(_WORTH_RESAMPLING * layer.dpi.min() > POINTS_PER_INCH for layer in scans)
+    type_dpi = POINTS_PER_INCH if oversized and legible else _TYPE_DPI
 
     wanted = [layer.dpi for layer in scans]
     if vectors:

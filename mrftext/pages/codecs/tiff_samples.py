@@ -22,8 +22,6 @@ _LIBTIFF_CODECS = (
     COMPRESSION.OJPEG,
     COMPRESSION.THUNDERSCAN,
 )
-# Their decoders give RGB, whatever is stored.
-_COLOUR_CODECS = (COMPRESSION.JPEG, COMPRESSION.JPEG2000, COMPRESSION.JPEGXL, COMPRESSION.WEBP)
 _COLOUR_CHANNELS = {
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.MINISBLACK: 1,
@@ -35,10 +33,10 @@ _COLOUR_CHANNELS = {
 
 
 def needs_pillow(entry: TiffPage) -> bool:
-    if entry.compression == COMPRESSION.JPEG and entry.bitspersample == 8:
+    if entry.compression == COMPRESSION.JPEG:
+        return entry.bitspersample == 8
+    if entry.photometric == PHOTOMETRIC.YCBCR:  # tifffile makes it RGB only in JPEG.
         return True
-    if entry.photometric == PHOTOMETRIC.YCBCR:
-        return entry.compression not in _COLOUR_CODECS
     return entry.compression in _LIBTIFF_CODECS or entry.photometric not in _COLOUR_CHANNELS
 
 

@@ -39,7 +39,7 @@ def _decodes(data: bytes, shared: bytes, size: tuple[int, int]) -> bool:
     with pdfium.PdfDocument(file) as document:
         (placed,) = document[0].get_objects()
         try:
-            placed.get_bitmap().close()
+            placed.get_bitmap()
         except pdfium.PdfiumError:
             return False
     return True

@@ -95,9 +95,12 @@ def curvature(terms: Sequence[Term], at: Values) -> Curvature:
 
 
 def _hold(clique_diagonal: jax.Array, whole_diagonal: jax.Array, whole_sums: jax.Array) -> jax.Array:
-    """A blur holds what is coarser than its area, by its row sums. At that scale the cliques' differences take over."""
+    """A blur holds what is coarser than its area, by its row sums. At that scale the cliques' differences take over.
+
+    A Gaussian blur of width 1 has the area `4 pi`, and leaves only the finest scale to the cliques.
+    """
     area = whole_sums / whole_diagonal
-    return jnp.where(area > 0, jnp.minimum(whole_sums, clique_diagonal / jnp.maximum(area, 1)), 0)
+    return jnp.where(area > 0, jnp.minimum(whole_sums, clique_diagonal / jnp.maximum(area / (4 * np.pi), 1)), 0)
 
 
 def clique_roots(entries: Matrix) -> tuple[list[jax.Array], jax.Array]:

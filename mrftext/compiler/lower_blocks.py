@@ -1,6 +1,5 @@
 """Lowering an energy of real and discrete fields to blocks."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,9 +8,11 @@ import jax.numpy as jnp
 
 from ..energy.algebra import total
 from ..energy.fields import Discrete, Field, Labels, Real, Values
+from ..energy.infinities import restore, saturated
 from ..energy.terms import Term
 from ..inference.blocks import Block, BlockProblem
 from ..inference.estimate import Budget
+from .lower_discrete import cliques_of, wholes_of
 
 
 def blocks_of(fields: dict[str, Field]) -> list[dict[str, Field]]:
@@ -27,6 +28,8 @@ def given_others(terms: Sequence[Term], block: dict[str, Field], values: Values)
 
 def lower_blocks(plan_terms: Callable[..., Any], terms: Sequence[Term], fields: dict[str, Field]) -> BlockProblem:
     """Each block gets the plan that `plan_terms` finds for it with the others held."""
+
+    terms = [saturated(term) for term in terms]
 
     def block(own: dict[str, Field]) -> Block:
         chosen = plan_terms(given_others(terms, own, {name: field.default() for name, field in fields.items()}), own)
@@ -55,4 +58,10 @@ def lower_blocks(plan_terms: Callable[..., Any], terms: Sequence[Term], fields: 
         chosen = plan_terms(averaged, reals)
         return chosen.minimiser("auto")(chosen.lower(averaged), None, Budget(1e-3, 200)).values
 
-    return BlockProblem(fields, functools.partial(total, terms), [block(own) for own in blocks_of(fields)], undecided)
+    return BlockProblem(
+        fields=fields,
+        energy=lambda values: restore(total(terms, values)),
+        summands=lambda values: [part.at(values) for part in (*cliques_of(terms), *wholes_of(terms))],
+        blocks=[block(own) for own in blocks_of(fields)],
+        undecided=undecided,
+    )

@@ -23,10 +23,12 @@ from ..inference.line_search import lbfgsb, nonlinear_cg
 from ..inference.nuts import NutsKernel
 from ..inference.perturb import GaussianKernel, perturb_and_solve
 from ..inference.spin_gibbs import SpinKernel
+from ..inference.ties import TiedKernel
 from .analyse import is_pairwise, term_degree
 from .lower import lower_real
 from .lower_blocks import lower_blocks
-from .lower_discrete import lower_discrete, lower_spins
+from .lower_discrete import lower_discrete
+from .lower_spins import lower_spins
 
 DISCRETE = (
     "No gradient passes through a discrete field: it would be zero almost everywhere. Wrap the parameters in "
@@ -56,8 +58,8 @@ def _searches(kernel: Any) -> dict[str, Minimiser]:
 
 def _sweeps(kernel: Any) -> dict[str, Sampler]:
     return {
-        "gibbs": Sampler(lambda problem, _: kernel(problem, "gibbs")),
-        "metropolis": Sampler(lambda problem, _: kernel(problem, "metropolis")),
+        "gibbs": Sampler(lambda problem, _: TiedKernel(kernel(problem, "gibbs"), problem)),
+        "metropolis": Sampler(lambda problem, _: TiedKernel(kernel(problem, "metropolis"), problem)),
     }
 
 
@@ -72,7 +74,7 @@ _WHY_CG = (
     "every term has degree 2 or less, so the minimum solves a linear system: jaxopt's conjugate gradients, "
     "preconditioned"
 )
-_WHY_NUTS = "NumPyro's NUTS needs only gradients; it starts at the MAP, and is exact in the limit of long chains"
+_WHY_NUTS = "NumPyro's NUTS needs only gradients; its chains start apart, and it is exact in the limit of long chains"
 
 
 @dataclass(frozen=True)

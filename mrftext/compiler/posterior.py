@@ -11,6 +11,7 @@ from ..energy.algebra import Energy, total
 from ..energy.calls import as_array, as_float
 from ..energy.errors import DeclarationError
 from ..energy.fields import Real, Values
+from ..energy.infinities import restore, saturated
 from ..factors.observation import likelihood_constant
 from ..inference.draws import Draws, Request, report_draws
 from ..inference.estimate import Budget, Estimate, report
@@ -193,7 +194,10 @@ class Posterior:
 @jax.jit
 def _energy(energy: Energy, values: Values) -> jax.Array:
     values = {name: values[name].astype(field.dtype) for name, field in energy.fields.items()}
-    return total(energy.hold(energy.refresh(values)), values)
+    terms = energy.hold(energy.refresh(values))
+    if all(isinstance(field, Real) for field in energy.fields.values()):
+        return total(terms, values)
+    return restore(total(map(saturated, terms), values))
 
 
 def _number(value: Any, name: str, *, least: Any) -> Any:

@@ -18,7 +18,7 @@ from ..inference.chains import WARMUP, run_chains
 from ..inference.devices import local_mesh
 from ..inference.draws import Draws, Request, independent, stream
 from ..inference.estimate import Budget, Estimate, Status
-from ..inference.kernel import Kernel
+from ..inference.kernel import Dispersal, Kernel
 from ..inference.perturb import perturbation, softness, tilted
 from .minimise import first_values, minimise, refresh_loop
 from .plan import DISCRETE, Plan, plan
@@ -103,6 +103,10 @@ class _Refreshing(Kernel):
     def start(self, key: jax.Array, init: Values, temperature: jax.Array) -> Any:
         nodes = self.energy.refresh(first_values(self.energy, init))
         return self.make(self.energy.hold(nodes)).start(key, init, temperature), nodes
+
+    def dispersed(self, key: jax.Array, init: Values, temperature: jax.Array, dispersal: Dispersal) -> Any:
+        nodes = self.energy.refresh(first_values(self.energy, init))
+        return self.make(self.energy.hold(nodes)).dispersed(key, init, temperature, dispersal), nodes
 
     def step(self, key: jax.Array, state: Any, temperature: jax.Array) -> Any:
         node_key, key = jax.random.split(key)

@@ -10,7 +10,8 @@ import jax
 
 from .calls import Call, Node, as_float
 from .errors import DeclarationError
-from .fields import Field, Values
+from .fields import Field, Real, Values
+from .infinities import HUGE
 from .terms import Term
 
 Nodes = list[tuple[jax.Array, ...]]
@@ -50,9 +51,12 @@ class Energy:
 
     def __mul__(self, factor: Any) -> "Energy":
         label = f"The scale of {self!r}"
-        scale = None if isinstance(factor, Energy) else as_float(factor, label)
+        discrete = not any(isinstance(field, Real) for field in self.fields.values())
+        scale = None if isinstance(factor, Energy) else as_float(factor, label, finite=not discrete)
         if scale is None or scale.shape:
             raise DeclarationError(f"{label} must be one number. Give a weight per pixel to the clique, as a grid.")
+        if discrete:
+            scale = scale.clip(-HUGE, HUGE)
         return Energy(tuple(Term(term.call, term.support, term.scale * scale) for term in self.terms))
 
     __rmul__ = __mul__

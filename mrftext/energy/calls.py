@@ -146,7 +146,8 @@ def _unmasked(value: Any, label: str) -> np.ndarray:
             f"{label} has masked entries, which mean missing data only in the data of mrf.observed and in a grid of "
             "a SITE clique. Give them a value with its .filled(value)."
         )
-    return np.asarray(array)
+    plain = np.asarray(array)
+    return plain.astype(plain.dtype.newbyteorder("="), copy=False)  # JAX takes no other byte order
 
 
 def _is_field(value: Any) -> bool:

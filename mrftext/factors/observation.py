@@ -13,6 +13,11 @@ from ..energy.declare import least_squares
 from ..energy.errors import DeclarationError
 from ..energy.terms import Term
 from ..imaging.camera import Camera
+from ..imaging.missing import holds_mask, split_missing
+from ..imaging.reals import as_real
+
+GREY_LEVEL_NOISE = 0.5
+"""Noise this large cannot be meant for frames on [0, 1]."""
 
 
 def observed(
@@ -29,14 +34,16 @@ def observed(
     Args:
         x: the field.
         data: for a camera, `(frames, rows, columns)` or one frame; otherwise shaped like the function's result.
-            Masked entries of a `numpy.ma` array are missing.
+            Masked entries of a `numpy.ma` array are missing. uint8 and uint16 frames are scaled so that white is 1;
+            other data keep their values.
         function: a `Camera`, or any JAX function `function(x, **parameters)`, such as a mask or a blur.
         noise: the standard deviation: one number, or one per datum. A camera brings its own.
         static: names of parameters that stay Python values.
         parameters: handed to `function` by keyword.
     """
-    data, known = _data_and_known(parameters.pop("frames", None) if data is None else data)
+    data = parameters.pop("frames", None) if data is None else data
     model = parameters.pop("camera", None) if function is None else function
+    data, known = _as_floats(data, model if isinstance(model, Camera) else None)
     static = (static,) if isinstance(static, str) else static
     if isinstance(model, Camera):
         if noise is not None or parameters:
@@ -74,12 +81,17 @@ def likelihood_constant(term: Term, temperature: jax.Array) -> jax.Array | float
     return jnp.sum(each, where=counted)
 
 
-def _data_and_known(data: Any) -> tuple[Any, np.ndarray | None]:
-    """The data with zeros where they are masked, and where they are not; `None` if none are masked."""
-    known = None
-    if any(np.ma.is_masked(part) for part in jax.tree.leaves(data)):
-        masked = np.ma.asarray(data)
-        data, known = masked.filled(0), ~np.ma.getmaskarray(masked)
+def _as_floats(data: Any, camera: Camera | None) -> tuple[Any, np.ndarray | None]:
+    """The data, and where they are known; `None` if none are masked. A camera's frames get a white of 1."""
+    data, known = split_missing(data) if holds_mask(data) else (data, None)
+    if camera is not None:
+        in_levels = getattr(data, "dtype", None) in (np.uint8, np.uint16)
+        if in_levels and not isinstance(camera.noise, jax.core.Tracer) and camera.noise >= GREY_LEVEL_NOISE:
+            raise DeclarationError(
+                f"observed: {data.dtype} frames are scaled so that white is 1, but the camera's noise, "
+                f"{camera.noise:g}, is in grey levels. Pass frames.astype(float) to work in those."
+            )
+        data = as_real(data)
     return as_float(data, "observed: the data"), known
 
 

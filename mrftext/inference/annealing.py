@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ..energy.fields import Values
+from ..energy.fields import Values, float_dtype
 from .discrete import DiscreteProblem
 from .estimate import Budget, Estimate, Status
 from .kernel import Kernel
+from .schedule import next_schedule, sampled_costs
+from .ties import TiedKernel
 
 SWEEPS = 300
+STAGES = 4
 DESCENT_SWEEPS = 1000
 RESTART_SITES = 2048
 """A grid is annealed as many times at once as fit in this many sites, and at most 32 times."""
@@ -20,27 +23,61 @@ RESTART_SITES = 2048
 MakeKernel = Callable[[Any, str], Kernel]
 
 
+class _Stage(NamedTuple):
+    """The cooling for the costs below `ceiling`, down to the next gap in their sizes."""
+
+    count: Any
+    ceiling: jax.Array
+    candidates: Values
+
+
 def anneal(
     make: MakeKernel, problem: DiscreteProblem, start: Values | None, budget: Budget, wanted: Any = True
 ) -> Estimate:
-    """Cool geometrically over `max_iterations` sweeps. The result is no worse than a descent from `start`."""
-    kernel, key = make(problem, "gibbs"), jax.random.key(0)
+    """Cool geometrically over `max_iterations` sweeps. The result is no worse than a descent from `start`.
+
+    Costs of very different sizes are cooled one after another. Each size is then a constraint on the smaller ones.
+    """
+    plain, key = make(problem, "gibbs"), jax.random.key(0)
     sweeps = jnp.where(wanted, SWEEPS if budget.max_iterations is None else budget.max_iterations, 0)
-    hot, cold = _temperatures(problem, kernel.values(kernel.start(key, {}, jnp.array(jnp.inf))))
 
-    def cool(key: jax.Array) -> Values:
-        def sweep(n: jax.Array, state: Any) -> Any:
-            return kernel.step(jax.random.fold_in(key, n + 1), state, hot * (cold / hot) ** (n / sweeps))
+    def scattered(key: jax.Array) -> Values:
+        return plain.values(plain.start(key, {}, jnp.array(jnp.inf)))
 
-        return kernel.values(jax.lax.fori_loop(0, sweeps, sweep, kernel.start(jax.random.fold_in(key, 0), {}, hot)))
-
+    costs = sampled_costs(problem, scattered(key))
     sites = sum(math.prod(field.shape) for field in problem.fields.values())
-    candidates = jax.vmap(cool)(jax.random.split(key, min(max(RESTART_SITES // sites, 1), 32)))
+    keys = jax.random.split(key, min(max(RESTART_SITES // sites, 1), 32))
+
+    def run(stage: _Stage) -> _Stage:
+        schedule = next_schedule(costs, stage.ceiling)
+        kernel = TiedKernel(plain, problem, schedule.constraint)
+
+        def cool(key: jax.Array, values: Values) -> Values:
+            def sweep(n: jax.Array, state: Any) -> Any:
+                temperature = schedule.hot * (schedule.cold / schedule.hot) ** (n / sweeps)
+                return kernel.step(jax.random.fold_in(key, n + 1), state, temperature)
+
+            key = jax.random.fold_in(key, stage.count)
+            first = kernel.start(jax.random.fold_in(key, 0), values, schedule.hot)
+            return kernel.values(jax.lax.fori_loop(0, sweeps, sweep, first))
+
+        return _Stage(stage.count + 1, schedule.floor, jax.vmap(cool)(keys, stage.candidates))
+
+    first = _Stage(0, jnp.array(jnp.inf, float_dtype()), jax.vmap(scattered)(keys))
+    candidates = jax.lax.while_loop(lambda stage: (stage.ceiling > 0) & (stage.count < STAGES), run, first).candidates
     if start is not None:
         candidates = jax.tree.map(lambda first, rest: jnp.concatenate([first[None], rest]), start, candidates)
     ends = jax.vmap(lambda values: descend(make, problem, values, Budget()))(candidates)
-    best = jax.tree.map(lambda each: each[jnp.argmin(ends.energy)], ends)
+    best = jax.tree.map(lambda each: each[_lowest(problem, ends)], ends)
     return Estimate.of(best.values, best.energy, best.residual, best.status)
+
+
+def _lowest(problem: DiscreteProblem, ends: Estimate) -> jax.Array | int:
+    """Clique by clique, since a huge cost that all share would round their differences away."""
+    if len(ends.energy) == 1:
+        return 0
+    parts = [part.reshape(len(part), -1) for part in jax.vmap(problem.summands)(ends.values)]
+    return jnp.argmin(sum(((part - part.min(axis=0)).sum(axis=1) for part in parts), jnp.zeros(len(ends.energy))))
 
 
 def descend(make: MakeKernel, problem: DiscreteProblem, start: Values | None, budget: Budget) -> Estimate:
@@ -58,17 +95,5 @@ def descend(make: MakeKernel, problem: DiscreteProblem, start: Values | None, bu
     _, state, moving = jax.lax.while_loop(lambda loop: loop[2] & (loop[0] < sweeps), sweep, first)
     values = kernel.values(state)
     status = jnp.maximum(kernel.status(state), jnp.where(moving, Status.OUT_OF_ITERATIONS, Status.CONVERGED))
-    return Estimate.of(values, problem.energy(values), moving * one, status)
-
-
-def _temperatures(problem: DiscreteProblem, values: Values) -> tuple[jax.Array, jax.Array]:
-    """The schedule's ends, from how much one site's choice matters in a random state."""
-    stakes = []
-    for name, lattice in problem.lattices.items():
-        sites = lattice.colouring() == 0
-        energies = problem.conditionals(name, values, sites)
-        spread = jnp.max(energies, 0, initial=-jnp.inf, where=jnp.isfinite(energies)) - energies.min(axis=0)
-        stakes.append(jnp.where(sites & (spread > 0), spread, jnp.nan).ravel())
-    stake = jnp.concatenate(stakes)
-    hot, cold = 0.5 * jnp.nanmean(stake), 0.02 * jnp.exp(jnp.nanmean(jnp.log(stake)))
-    return jnp.nan_to_num(hot, nan=1.0), jnp.nan_to_num(cold, nan=0.01)
+    energy = problem.energy(values)
+    return Estimate.of(values, energy, moving * one, jnp.where(energy < jnp.inf, status, Status.NOT_FINITE))

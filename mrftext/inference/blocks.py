@@ -27,11 +27,13 @@ class BlockProblem:
     """The first block holds the real fields.
 
     Attributes:
+        summands: the energy of every clique, and of every term on whole grids.
         undecided: the real fields' minimum under the energy averaged over the discrete states, which favours none.
     """
 
     fields: dict[str, Field]
     energy: Callable[[Values], jax.Array]
+    summands: Callable[[Values], list[jax.Array]]
     blocks: Sequence[Block]
     undecided: Callable[[], Values]
 
@@ -59,7 +61,10 @@ def block_descent(problem: BlockProblem, start: Values | None, budget: Budget) -
             residual = jnp.maximum(residual, best.residual)
         after = Estimate.of(values, problem.energy(values), residual, status)
         moved = [jnp.any(values[name] != before.values[name]) for block in problem.blocks[1:] for name in block.names]
-        return count + 1, after, (count == 0) | (jnp.array(moved).any() & (after.energy < before.energy))
+        # Clique by clique, since a huge constant would round the decrease away in the totals.
+        changes = map(jnp.subtract, problem.summands(values), problem.summands(before.values))
+        lower = sum(change.sum() for change in changes) < 0
+        return count + 1, after, (count == 0) | (jnp.array(moved).any() & lower)
 
     far = jnp.array(jnp.inf, float)
     first = Estimate.of(problem.complete(start or {}), far, far, Status.CONVERGED)

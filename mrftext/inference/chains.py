@@ -11,31 +11,25 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..energy.fields import Field, Labels, Real, Spin, Values, float_dtype
+from ..energy.fields import Real, Values, float_dtype
 from .devices import sharded
+from .diagnostics import Sums, level_has_mixed, summarise
 from .draws import Draws, Request
 from .estimate import Status
-from .kernel import Kernel
+from .kernel import Dispersal, Kernel
 
 SAMPLES, WARMUP, CHAINS = 500, 200, 2
 MOST_BATCHES = 32
-POOLED_R_HAT = 1.1
-"""The chains have not mixed if R-hat, from variances summed over the sites, is above this..."""
-STUCK_R_HAT, STUCK_SHARE = 2.0, 1e-3
-"""...or if more than this share of the sites is above this. The largest R-hat of a million is mostly chance."""
 
 
-class _Sums(NamedTuple):
-    """Over batches, each weighted by its share of the draws: its mean, that signed by its half, and its square.
+class _Chain(NamedTuple):
+    """What one chain leaves: the sums for each field's sites, and for each real field's mean over them."""
 
-    A real field is measured from an `origin`, its value after the warm-up, and has its `second` moment too.
-    """
-
-    mean: Any
-    contrast: Any
-    square: Any
-    origin: Any = None
-    second: Any = None
+    sums: dict[str, Sums]
+    levels: dict[str, Sums]
+    kept: Values | None
+    status: jax.Array
+    divergences: jax.Array
 
 
 def run_chains(kernel: Kernel, request: Request) -> Draws:
@@ -44,28 +38,48 @@ def run_chains(kernel: Kernel, request: Request) -> Draws:
     chains = CHAINS if request.chains is None else request.chains
     batches = min(2 * max(math.isqrt(samples) // 3, 1), MOST_BATCHES, samples)
 
-    def chain(key: jax.Array, own: Values) -> Any:
+    def chain(key: jax.Array, number: jax.Array, own: Values) -> _Chain:
         init = {name: kernel.fields[name].project(value) for name, value in (request.init | own).items()}
-        return _run(kernel, key, init, request, warmup, samples, batches)
+        start_key, key = jax.random.split(key)
+        if chains == 1:
+            state = kernel.start(start_key, init, request.temperature[0])
+        else:
+            dispersal = Dispersal(jax.random.fold_in(request.key, chains), number, chains)
+            state = kernel.dispersed(start_key, init, request.temperature[0], dispersal)
+        return _run(kernel, key, state, request, warmup, samples, batches)
 
     starts = {name: value for name, value in request.init.items() if value.ndim == 3}
     run = sharded(jax.vmap(chain), request.mesh if chains > 1 else None)
-    sums, kept, status, divergences = run(jax.random.split(request.key, chains), starts)
-    found = {name: _summarise(f, sums[name], samples, batches) for name, f in kernel.fields.items()}
-    mean, std, probability, r_hat, ess, mixed = ({n: each[k] for n, each in found.items()} for k in range(6))
+    ends = run(jax.random.split(request.key, chains), jnp.arange(chains), starts)
+    found = {name: summarise(field, ends.sums[name], samples, batches) for name, field in kernel.fields.items()}
+    verdicts = [summary.mixed for summary in found.values()]
+    verdicts += [level_has_mixed(sums) for sums in ends.levels.values()]
     # Under a schedule there is no one distribution to settle in.
-    settled = jnp.array(list(mixed.values())).all() | (len(request.temperature) > warmup + 1)
-    status = jnp.maximum(status.max(), jnp.where(settled, Status.CONVERGED, Status.NOT_MIXED))
-    probability = {name: p for name, p in probability.items() if p is not None}
-    return Draws(mean, std, probability, kept, r_hat, ess, divergences.sum(), status.astype(jnp.int32))
+    settled = jnp.array(verdicts).all() | (len(request.temperature) > warmup + 1)
+    status = jnp.maximum(ends.status.max(), jnp.where(settled, Status.CONVERGED, Status.NOT_MIXED))
+    return Draws(
+        mean={name: summary.mean for name, summary in found.items()},
+        std={name: summary.std for name, summary in found.items()},
+        probability={name: summary.probability for name, summary in found.items() if summary.probability is not None},
+        samples=ends.kept,
+        r_hat={name: summary.r_hat for name, summary in found.items()},
+        ess={name: summary.ess for name, summary in found.items()},
+        divergences=ends.divergences.sum(),
+        status=status.astype(jnp.int32),
+    )
 
 
 def _run(
-    kernel: Kernel, key: jax.Array, init: Values, request: Request, warmup: int, samples: int, batches: int
-) -> tuple[dict[str, _Sums], Values | None, jax.Array, jax.Array]:
-    start_key, key = jax.random.split(key)
-    state = kernel.start(start_key, init, request.temperature[0])
-    tallies, counter = jax.eval_shape(kernel.tally, state), np.min_scalar_type(math.ceil(samples / batches))
+    kernel: Kernel, key: jax.Array, state: Any, request: Request, warmup: int, samples: int, batches: int
+) -> _Chain:
+    real_names = [name for name, field in kernel.fields.items() if isinstance(field, Real)]
+
+    def statistics(state: Any) -> dict[tuple[str, str], Any]:
+        sites = kernel.tally(state)
+        levels = {("level", name): sites[name].mean() for name in real_names}
+        return {("sites", name): value for name, value in sites.items()} | levels
+
+    tallies, counter = jax.eval_shape(statistics, state), np.min_scalar_type(math.ceil(samples / batches))
     zeros = jax.tree.map(lambda t: jnp.zeros(t.shape, float_dtype()), tallies)
     # Within a batch, events are counted in the narrowest type that holds them.
     nothing = jax.tree.map(lambda t: jnp.zeros(t.shape, counter if t.dtype == bool else float_dtype()), tallies)
@@ -76,7 +90,7 @@ def _run(
         count = math.ceil(samples / request.thinning)
         kept = {name: jnp.zeros((count, *field.shape), field.dtype) for name, field in kernel.fields.items()}
 
-    reals = {name: zeros[name] for name, field in kernel.fields.items() if isinstance(field, Real)}
+    reals = {(kind, name): zero for (kind, name), zero in zeros.items() if name in real_names}
 
     def step(n: jax.Array, carry: Any) -> Any:
         state, total, origin, second, kept = carry
@@ -85,7 +99,7 @@ def _run(
         if kept is not None:
             slot = jnp.maximum(n - warmup, 0) // request.thinning
             kept = jax.tree.map(lambda all, one: all.at[slot].set(one), kept, kernel.values(state))
-        tally = kernel.tally(state)
+        tally = statistics(state)
         origin = {name: jnp.where(n <= warmup, tally[name], origin[name]) for name in reals}
         tally |= {name: tally[name] - origin[name] for name in reals}
         second = {name: second[name] + tally[name] ** 2 for name in reals}
@@ -99,7 +113,7 @@ def _run(
         weight, length = (n > 0) / samples, jnp.maximum(ends[n + 1] - ends[n], 1)
         early = samples * (batches // 2) // batches
         side = (n > 0) * jnp.where(2 * n <= batches, 0.5 / max(early, 1), -0.5 / (samples - early)) * (early > 0)
-        sums = _Sums(
+        sums = Sums(
             jax.tree.map(lambda s, t: s + weight * t, sums.mean, total),
             jax.tree.map(lambda s, t: s + side * t, sums.contrast, total),
             jax.tree.map(lambda s, t: s + weight / length * t * t, sums.square, total),
@@ -108,35 +122,13 @@ def _run(
         )
         return state, sums, kept
 
-    first = state, _Sums(zeros, zeros, zeros, reals, reals), kept
+    first = state, Sums(zeros, zeros, zeros, reals, reals), kept
     state, sums, kept = jax.lax.fori_loop(int(warmup == 0), batches + 1, batch, first)
-    grids = {name: _Sums(*(kernel.to_grid(part[name]) for part in sums if name in part)) for name in kernel.fields}
-    return grids, kept, kernel.status(state), kernel.divergences(state)
-
-
-def _summarise(field: Field, sums: _Sums, samples: int, batches: int) -> tuple[Any, ...]:
-    """The mean, standard deviation, probability, R-hat and effective sample size, and whether the chains mixed."""
-    chains = len(sums.mean)
-    means = sums.mean + sums.origin if isinstance(field, Real) else jnp.clip(sums.mean, 0, 1)
-    own = sums.second - sums.mean**2 if isinstance(field, Real) else means * (1 - means)
-    average, of_chains, of_halves = means.mean(axis=0), means.var(axis=0), jnp.mean(sums.contrast**2, axis=0)
-    variance = jnp.maximum(own.mean(axis=0), 0) + of_chains
-    within = jnp.maximum(own.mean(axis=0) - of_halves, 0)
-    between = (of_chains + of_halves) * 2 * chains / (2 * chains - 1)
-    of_batches = jnp.maximum(jnp.mean(sums.square - sums.mean**2, axis=0), 0) + of_chains
-    if isinstance(field, Labels):
-        variance, between, within, of_batches = (v.sum(axis=-1) for v in (variance, between, within, of_batches))
-
-    def r_hat(between: jax.Array, within: jax.Array) -> jax.Array:
-        return jnp.sqrt(1 + jnp.where(between > (0 if isinstance(field, Real) else 1e-9), between / within, 0))
-
-    total, each = chains * samples, r_hat(between, within)
-    ess = jnp.where(of_batches > 0, jnp.clip((chains * batches - 1) * variance / of_batches, 1, total), total)
-    mixed = (r_hat(between.sum(), within.sum()) <= POOLED_R_HAT) & (jnp.mean(each > STUCK_R_HAT) <= STUCK_SHARE)
-    if isinstance(field, Real):
-        return average, jnp.sqrt(variance), None, each, ess, mixed & (within.sum() > 0)
-    if isinstance(field, Spin):
-        return 2 * average - 1, 2 * jnp.sqrt(variance), average, each, ess, mixed
-    labels = jnp.arange(average.shape[-1])
-    mean = jnp.sum(average * labels, axis=-1)
-    return mean, jnp.sqrt(jnp.sum(average * (labels - mean[..., None]) ** 2, axis=-1)), average, each, ess, mixed
+    found = {entry: [part[entry] for part in sums if entry in part] for entry in tallies}
+    return _Chain(
+        sums={name: Sums(*map(kernel.to_grid, found["sites", name])) for name in kernel.fields},
+        levels={name: Sums(*found["level", name]) for name in real_names},
+        kept=kept,
+        status=kernel.status(state),
+        divergences=kernel.divergences(state),
+    )

@@ -25,7 +25,7 @@ IDLE_ROUNDS = 3
 RESTART_TOLERANCE = 1e-2
 """By what factor each run after the first is to lower the gradient."""
 SLACK = 3
-"""The gradient over the least curvature overstates the distance. Within this many times that wanted, no check is run."""
+"""The gradient over the least curvature overstates the distance, so it may be this many times what is wanted."""
 CALLERS_SLACK = 30
 """The same for a caller's `tol`, which asks for a small gradient. It catches one that an offset or a barrier fooled."""
 

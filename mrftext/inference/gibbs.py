@@ -72,7 +72,7 @@ class ColourKernel(Kernel):
             values, broken = state
             sites = lattice.colouring() == colour
             energies = self.problem.conditionals(name, values, sites) / temperature
-            broken |= (sites & (jnp.isnan(energies) | jnp.isneginf(energies))).any()
+            broken |= (sites & jnp.isnan(energies)).any()
             # Where every state is forbidden, as at a random start, a blind move is the way out.
             energies = jnp.where(jnp.isinf(energies).all(axis=0), 0, energies)
             current = jnp.searchsorted(states, values[name], method="compare_all")
@@ -85,5 +85,5 @@ class ColourKernel(Kernel):
         return state[0]
 
     def status(self, state: Any) -> jax.Array:
-        finite = ~state[1] & jnp.isfinite(self.problem.energy(state[0]))
+        finite = ~state[1] & (self.problem.energy(state[0]) < jnp.inf)
         return jnp.where(finite, Status.CONVERGED, Status.NOT_FINITE)

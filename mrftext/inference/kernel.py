@@ -1,11 +1,20 @@
 """What a Markov chain's driver needs to know of a sampler."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ..energy.fields import Field, Labels, Spin, Values
+from ..energy.fields import Discrete, Field, Labels, Spin, Values
+from .noise import uniform
+
+
+class Dispersal(NamedTuple):
+    """Chain `number`'s place among `count` chains, which all get the same `key`."""
+
+    key: jax.Array
+    number: jax.Array
+    count: int
 
 
 class Kernel:
@@ -14,8 +23,22 @@ class Kernel:
     fields: Any
 
     def start(self, key: jax.Array, init: Values, temperature: jax.Array) -> Any:
-        """The state at `init`. Fields that it lacks start at random, so that chains can disagree."""
+        """The state at `init`. The kernel chooses a likely start for the fields that it lacks."""
         raise NotImplementedError
+
+    def dispersed(self, key: jax.Array, init: Values, temperature: jax.Array, dispersal: Dispersal) -> Any:
+        """The state of one of several chains, which start far apart so that they disagree until they have mixed.
+
+        Discrete sites start at random, and each in a different state from one chain to the next.
+        """
+        scattered = {}
+        for index, (name, field) in enumerate(self.fields.items()):
+            if isinstance(field, Discrete):
+                states = jnp.asarray(field.states)
+                words = jax.random.bits(jax.random.fold_in(dispersal.key, index), (2,), jnp.uint32)
+                turn = uniform(words, field.shape) + dispersal.number / dispersal.count
+                scattered[name] = states[(turn * len(states)).astype(int) % len(states)]
+        return self.start(key, scattered | init, temperature)
 
     def step(self, key: jax.Array, state: Any, temperature: jax.Array) -> Any:
         raise NotImplementedError

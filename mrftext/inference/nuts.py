@@ -8,8 +8,9 @@ import jax.numpy as jnp
 
 from ..energy.fields import Real, Values
 from .descent import approach
-from .estimate import Budget, Status, first_status
-from .kernel import Kernel
+from .dispersal import NEAR, dispersed_start
+from .estimate import Status, first_status
+from .kernel import Dispersal, Kernel
 from .lbfgs import lbfgs
 from .noise import normal
 from .problems import RealProblem, positive
@@ -39,7 +40,7 @@ class NutsKernel(Kernel):
         """Start about a standard deviation from `init`, or else from the MAP."""
         x, status = init, jnp.int32(Status.CONVERGED)
         if init.keys() != self.fields.keys():
-            best = approach(lbfgs, self.problem, None, Budget(1e-4, 500))
+            best = approach(lbfgs, self.problem, None, NEAR)
             x, status = best.values | init, jnp.where(best.status >= Status.UNBOUNDED, best.status, status)
         stiffness, slope = self.problem.stiffness(x).diagonal, jax.grad(self.problem.energy)(x)
         origin, scale, z = {}, {}, {}
@@ -58,6 +59,12 @@ class NutsKernel(Kernel):
         sound = jnp.isfinite(self._potential(z, origin, scale, temperature))
         inner, _ = self._sampler(key, jax.tree.map(lambda z: z * sound, z), origin, scale, temperature)
         return _State(inner, origin, scale, jnp.int32(0), status)
+
+    def dispersed(self, key: jax.Array, init: Values, temperature: jax.Array, dispersal: Dispersal) -> _State:
+        if init.keys() == self.fields.keys():
+            return self.start(key, init, temperature)
+        values, status = dispersed_start(self.problem, temperature, dispersal)
+        return self.start(key, values | init, temperature)._replace(status=status)
 
     def step(self, key: jax.Array, state: _State, temperature: jax.Array) -> _State:
         # The temperature and the other blocks may have changed, so the energy and its gradient are made afresh.

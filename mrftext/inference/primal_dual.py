@@ -22,26 +22,58 @@ OVERSHOOT = 1.5
 
 
 class Grids(NamedTuple):
-    """A value for each site and each pair: fields and couplings, or relaxed spins and flows."""
+    """A value for each site and each pair: relaxed spins, and flows."""
 
     sites: jax.Array
     pairs: dict[Offset, jax.Array]
 
 
-def advance(terms: Grids, state: Grids, steps: Any) -> Grids:
-    rim = reach(terms.pairs)
-    degrees = (trimmed(J, rim) + trimmed(J, rim, back(step)) for step, J in terms.pairs.items())
+class Network(NamedTuple):
+    """The fields, and each pair's `J` where its second spin is above its first, and where it is below.
+
+    `falling` is `None` if it is the same as `rising`.
+    """
+
+    fields: jax.Array
+    rising: dict[Offset, jax.Array]
+    falling: dict[Offset, jax.Array] | None
+
+    def strengths(self) -> dict[Offset, jax.Array]:
+        if self.falling is None:
+            return self.rising
+        return jax.tree.map(lambda rising, falling: (rising + falling) / 2, self.rising, self.falling)
+
+    def allowed(self, step: Offset, flow: jax.Array) -> jax.Array:
+        return _clip(flow, -(self.falling or self.rising)[step], self.rising[step])
+
+    def cut(self, step: Offset, jump: jax.Array, margin: Pair) -> jax.Array:
+        """What the pairs within the `margin` pay for the `jump` from their first spin to their second."""
+        J = trimmed(self.rising[step], margin)
+        if self.falling is not None:
+            J = jnp.where(jump > 0, J, trimmed(self.falling[step], margin))
+        return J * jnp.abs(jump)
+
+
+def advance(network: Network, state: Grids, steps: Any, limit: jax.Array) -> Grids:
+    """The step sizes are Pock and Chambolle's diagonal ones, for couplings that are at most `limit`."""
+    rim = reach(network.rising)
+
+    def weight(step: Offset) -> jax.Array:
+        J = network.strengths()[step]
+        return jnp.where(limit > J, J, limit)
+
+    degrees = (trimmed(weight(step), rim) + trimmed(weight(step), rim, back(step)) for step in network.rising)
     rate = BALANCE / sum(degrees, 1e-30)
 
     def update(_: Any, carry: tuple[Grids, jax.Array]) -> tuple[Grids, jax.Array]:
         (s, flows), ahead = carry
         within = trimmed(s, rim)
-        within = 2 * _clip(within + rate * _pull(terms.sites, flows, rim), 1) - within
+        within = 2 * _clip(within + rate * _pull(network.fields, flows, rim), -1, 1) - within
         ahead = jax.lax.dynamic_update_slice(ahead, within, [2 * side for side in rim])
         here = trimmed(ahead, rim)
         aims = {
-            step: _clip(flows[step] + J * (trimmed(ahead, rim, step) - here) * (0.5 / BALANCE), J)
-            for step, J in terms.pairs.items()
+            step: network.allowed(step, flow + weight(step) * (trimmed(ahead, rim, step) - here) * (0.5 / BALANCE))
+            for step, flow in flows.items()
         }
         flows = jax.tree.map(lambda p, aim: p + OVERSHOOT * (aim - p), flows, aims)
         return Grids(s + OVERSHOOT / 2 * (here - s), flows), ahead
@@ -49,19 +81,34 @@ def advance(terms: Grids, state: Grids, steps: Any) -> Grids:
     return jax.lax.fori_loop(0, steps, update, (state, jnp.pad(state.sites, [(side, side) for side in rim])))[0]
 
 
-def duality_gap(terms: Grids, state: Grids, margin: Pair) -> jax.Array:
+def duality_gap(network: Network, state: Grids, margin: Pair) -> jax.Array:
     """How far the thresholded spins lie above the flows' bound, within the `margin`: a sum in which nothing cancels."""
 
-    def gaps(terms: Grids, spins: jax.Array, flows: dict[Offset, jax.Array]) -> jax.Array:
+    def gaps(network: Network, spins: jax.Array, flows: dict[Offset, jax.Array]) -> jax.Array:
         here = trimmed(spins, margin)
-        total = 2 * jnp.maximum(-here * _pull(terms.sites, flows, margin), 0)
-        for step, J in terms.pairs.items():
+        total = 2 * jnp.maximum(-here * _pull(network.fields, flows, margin), 0)
+        for step, flow in flows.items():
             jump = trimmed(spins, margin, step) - here
-            total += trimmed(J, margin) * jnp.abs(jump) - trimmed(flows[step], margin) * jump
+            total += network.cut(step, jump, margin) - trimmed(flow, margin) * jump
         return total
 
-    allowed = {step: apart(_clip, state.pairs[step], J) for step, J in terms.pairs.items()}
-    return apart(gaps, terms, apart(threshold, state.sites), allowed).sum()
+    def allowed(step: Offset) -> jax.Array:
+        return apart(lambda network, flow: network.allowed(step, flow), network, state.pairs[step])
+
+    flows = {step: allowed(step) for step in state.pairs}
+    return apart(gaps, network, apart(threshold, state.sites), flows).sum()
+
+
+def violations(network: Network, relaxed: jax.Array, margin: Pair) -> jax.Array:
+    """At each site within the `margin`, the sum of the field and the couplings that the thresholded spins oppose."""
+
+    def opposed(network: Network, relaxed: jax.Array) -> jax.Array:
+        spins = threshold(relaxed)
+        here = trimmed(spins, margin)
+        cuts = (network.cut(step, trimmed(spins, margin, step) - here, margin) / 2 for step in network.rising)
+        return sum(cuts, jnp.maximum(-here * trimmed(network.fields, margin), 0))
+
+    return apart(opposed, network, relaxed)
 
 
 def threshold(s: jax.Array) -> jax.Array:
@@ -73,7 +120,7 @@ def _pull(h: jax.Array, flows: dict[Offset, jax.Array], rim: Pair) -> jax.Array:
     return sum((trimmed(p, rim) - trimmed(p, rim, back(step)) for step, p in flows.items()), trimmed(h, rim))
 
 
-def _clip(x: jax.Array, limit: Any) -> jax.Array:
+def _clip(x: jax.Array, lower: Any, upper: Any) -> jax.Array:
     """Two instructions, where `jnp.clip` spends several more on passing NaN through."""
-    x = jnp.where(x < limit, x, limit)
-    return jnp.where(x > -limit, x, -limit)
+    x = jnp.where(x < upper, x, upper)
+    return jnp.where(x > lower, x, lower)

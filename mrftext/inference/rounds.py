@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from .primal_dual import Grids, advance, duality_gap
+from .primal_dual import Grids, Network, advance, duality_gap
 from .windows import Windows
 
 STEPS = 16
@@ -30,8 +30,11 @@ class Progress(NamedTuple):
 
 
 class Goal(NamedTuple):
+    """Where to stop; and the `limit` above which a coupling no longer shortens the steps."""
+
     gap: jax.Array
     steps: jax.Array
+    limit: jax.Array
 
     def unmet(self, gap: jax.Array, steps: jax.Array) -> jax.Array:
         return (gap > self.gap) & (steps < self.steps)
@@ -40,29 +43,29 @@ class Goal(NamedTuple):
         return jnp.minimum(jnp.where(done == 0, STEPS // 2, most), self.steps - done)
 
 
-def close_gap(windows: Windows, terms: Grids, progress: Progress, goal: Goal) -> Progress:
+def close_gap(windows: Windows, network: Network, progress: Progress, goal: Goal) -> Progress:
     """Step until either part of the goal is reached. The gap that is returned is exact."""
     # On a CPU the members of a batch gain nothing from each other, and apart each can stop in its own time.
     on_cpu = jax.custom_batching.sequential_vmap(functools.partial(_in_cache, windows))
     elsewhere = functools.partial(_all_at_once, windows)
-    return jax.lax.platform_dependent(terms, progress, goal, cpu=on_cpu, default=elsewhere)
+    return jax.lax.platform_dependent(network, progress, goal, cpu=on_cpu, default=elsewhere)
 
 
-def _in_cache(windows: Windows, terms: Grids, progress: Progress, goal: Goal) -> Progress:
+def _in_cache(windows: Windows, network: Network, progress: Progress, goal: Goal) -> Progress:
     if len(windows) == 1:
-        return _all_at_once(windows, terms, progress, goal)
-    progress = _by_windows(windows, terms, progress, goal)
+        return _all_at_once(windows, network, progress, goal)
+    progress = _by_windows(windows, network, progress, goal)
     stalled = goal.unmet(progress.gap, progress.steps)
-    return jax.lax.cond(stalled, lambda: _all_at_once(windows, terms, progress, goal), lambda: progress)
+    return jax.lax.cond(stalled, lambda: _all_at_once(windows, network, progress, goal), lambda: progress)
 
 
 @functools.partial(jax.jit, static_argnames="windows")
-def _all_at_once(windows: Windows, terms: Grids, progress: Progress, goal: Goal) -> Progress:
+def _all_at_once(windows: Windows, network: Network, progress: Progress, goal: Goal) -> Progress:
     def once(loop: tuple[Progress, Any]) -> tuple[Progress, Any]:
         state, _, done = loop[0]
         steps = goal.next_steps(done, STEPS + done // 16)
-        state = advance(terms, state, steps)
-        gap = duality_gap(terms, state, windows.halo)
+        state = advance(network, state, steps, goal.limit)
+        gap = duality_gap(network, state, windows.halo)
         return Progress(state, gap, done + steps), goal.unmet(gap, done + steps)
 
     return jax.lax.while_loop(lambda loop: loop[1], once, (progress, True))[0]
@@ -79,7 +82,7 @@ class _Round(NamedTuple):
     idle: jax.Array
 
 
-def _by_windows(windows: Windows, terms: Grids, progress: Progress, goal: Goal) -> Progress:
+def _by_windows(windows: Windows, network: Network, progress: Progress, goal: Goal) -> Progress:
     """Rounds of steps in the windows with the largest gaps. When those look small, a round of no steps checks them."""
 
     def wanted(last: _Round) -> jax.Array:
@@ -95,8 +98,8 @@ def _by_windows(windows: Windows, terms: Grids, progress: Progress, goal: Goal) 
 
         def visit(n: jax.Array, carry: tuple[Grids, jax.Array]) -> tuple[Grids, jax.Array]:
             (state, gaps), number = carry, order[n]
-            local, part = jax.tree.map(lambda grid: windows.read(grid, number), (terms, state))
-            part = advance(local, part, steps)
+            local, part = jax.tree.map(lambda grid: windows.read(grid, number), (network, state))
+            part = advance(local, part, steps, goal.limit)
             state = jax.tree.map(lambda grid, new: windows.write(grid, new, number), state, part)
             return state, jax.lax.dynamic_update_index_in_dim(gaps, duality_gap(local, part, windows.halo), number, 0)
 

@@ -7,7 +7,7 @@ over slices, with no test for borders and no random number wasted.
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -82,6 +82,15 @@ def _shared(couplings: dict[Offset, jax.Array]) -> list[tuple[jax.Array, list[Of
     return list(groups.values())
 
 
+class _Switch(NamedTuple):
+    """An `Influence` on one colour's sites, from the neighbours that lie `distance` along the vector of `colour`."""
+
+    distance: int
+    colour: int
+    when_down: jax.Array
+    when_up: jax.Array
+
+
 @dataclass
 class SpinKernel(Kernel):
     """A step is a sweep over every colour.
@@ -102,10 +111,17 @@ class SpinKernel(Kernel):
         for J, steps in _shared(self.problem.couplings):
             for colour, weights in enumerate(self._split(2 * J) if J.shape else [2 * J] * lattice.colours):
                 self.bonds[colour].append((weights, [lattice.neighbour(colour, step) for step in steps]))
-        distances = (abs(distance) for bonds in self.bonds for _, places in bonds for distance, _ in places)
-        self.margin = max(distances, default=0)
-        # The field while every neighbour is down. In the gaps it pins the bytes at 0.
-        self.least = self._split(self.problem.felt(-jnp.ones_like(self.problem.h)), fill=-jnp.inf)
+        # The same for tables, where a neighbour adds one weight while it is down and another while it is up.
+        self.switches: list[list[_Switch]] = [[] for _ in range(lattice.colours)]
+        for step, when_down, when_up in self.problem.influences():
+            for colour, weights in enumerate(zip(self._split(when_down), self._split(when_up), strict=True)):
+                self.switches[colour].append(_Switch(*lattice.neighbour(colour, step), *weights))
+        distances = [distance for bonds in self.bonds for _, places in bonds for distance, _ in places]
+        distances += [switch.distance for switches in self.switches for switch in switches]
+        self.margin = max(map(abs, distances), default=0)
+        # The field without the tables, while every neighbour is down. In the gaps it pins the bytes at 0.
+        h = self.problem.h
+        self.least = self._split(h if self.problem.tables else self.problem.felt(-jnp.ones_like(h)), fill=-jnp.inf)
 
     def start(self, key: jax.Array, init: Values, temperature: jax.Array) -> Any:
         h, words = self.problem.h, jax.random.bits(key, (2, 2), jnp.uint32)
@@ -135,6 +151,8 @@ class SpinKernel(Kernel):
         pull = self.least[colour]
         for weights, places in self.bonds[colour]:
             pull += weights * sum(self._read(spins[other], distance) for distance, other in places)
+        for switch in self.switches[colour]:
+            pull += jnp.where(self._read(spins[switch.colour], switch.distance) > 0, switch.when_up, switch.when_down)
         bits = noise.table(words, len(pull), self.columns)
         return RULES[self.rule](pull * scale, self._read(spins[colour]) > 0, bits).astype(jnp.uint8)
 

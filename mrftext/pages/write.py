@@ -12,6 +12,7 @@ from PIL import Image
 
 from ..disk import atomic, destination, writing
 from ..imaging.arrays import as_grey
+from ..imaging.missing import complete
 from .codecs.raster_output import PictureEncoder, TiffEncoder
 from .page import Page, Resolution
 
@@ -58,7 +59,7 @@ def write(path: str | os.PathLike[str], pages: Page | Iterable[Page], *, float32
         count = 0
         for count, page in enumerate([pages] if isinstance(pages, Page) else pages, 1):
             _format(path, pages=count)
-            image = _to_image(np.asarray(page.pixels), float32)
+            image = _to_image(complete(page.pixels), float32)
             with writing(path):
                 encoder.add(image, page.dpi)
         if count == 0:

@@ -1,0 +1,30 @@
+"""Infinite costs between discrete states. They are computed with as huge finite ones, since `0 * inf` is NaN."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from .fields import Discrete
+from .terms import Term
+
+HUGE = 2.0**103
+"""About 1e31, so that float32 holds the sum of many millions."""
+
+
+def saturate(value: Any) -> Any:
+    """`value` within `HUGE` of zero, if it is a float."""
+    return jnp.clip(value, -HUGE, HUGE) if jnp.issubdtype(value.dtype, jnp.floating) else value
+
+
+def saturated(term: Term) -> Term:
+    """The term with finite grids and parameters, if it has a discrete field."""
+    if not any(isinstance(field, Discrete) for field in term.fields.values()):
+        return term
+    return dataclasses.replace(term, call=jax.tree.map(saturate, term.call))
+
+
+def restore(energy: jax.Array) -> jax.Array:
+    """An energy that holds a saturated cost is infinite."""
+    return jnp.where(jnp.abs(energy) >= HUGE / 4, energy * jnp.inf, energy)

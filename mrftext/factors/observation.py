@@ -85,10 +85,11 @@ def _as_floats(data: Any, camera: Camera | None) -> tuple[Any, np.ndarray | None
     """The data, and where they are known; `None` if none are masked. A camera's frames get a white of 1."""
     data, known = split_missing(data) if holds_mask(data) else (data, None)
     if camera is not None:
-        in_levels = getattr(data, "dtype", None) in (np.uint8, np.uint16)
+        types = [getattr(part, "dtype", None) for part in (data if isinstance(data, list | tuple) else [data])]
+        in_levels = [dtype for dtype in types if dtype in (np.uint8, np.uint16)]
         if in_levels and not isinstance(camera.noise, jax.core.Tracer) and camera.noise >= GREY_LEVEL_NOISE:
             raise DeclarationError(
-                f"observed: {data.dtype} frames are scaled so that white is 1, but the camera's noise, "
+                f"observed: {in_levels[0]} frames are scaled so that white is 1, but the camera's noise, "
                 f"{camera.noise:g}, is in grey levels. Pass frames.astype(float) to work in those."
             )
         data = as_real(data)

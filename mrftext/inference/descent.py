@@ -12,7 +12,7 @@ from .accuracy import Accuracy, default_share
 from .estimate import Budget, Estimate, Status, first_status
 from .newton import Candidate, check
 from .noise import signs
-from .problems import RealProblem, dot, largest, norm, positive, rms, select, times
+from .problems import RealProblem, add, dot, largest, norm, positive, rms, select, times
 
 ITERATIONS = 3000
 PATIENCE = 40
@@ -122,8 +122,9 @@ def descend(method: Method, problem: RealProblem, start: Values | None, budget: 
         interrupted = (found.status == Status.OUT_OF_ITERATIONS) & (run.count < left)
         stalled = (found.status == Status.STALLED) & (restarted | (budget.tol is None))
         accuracy = Accuracy.about(found.values, largest(first), share)
-        estimated = rms(problem.projected(found.values, run.gradient)) / jnp.minimum(run.softest, stiffness.least)
-        plainly_near = ~restarted & (estimated <= slack * accuracy.wanted)
+        slope, reach = problem.projected(found.values, run.gradient), slack * accuracy.wanted
+        estimated = rms(slope) / jnp.minimum(run.softest, stiffness.least)
+        plainly_near = ~restarted & (estimated <= reach) & _turns_within(problem, evaluate, found.values, slope, reach)
         wanted = (found.converged & ~plainly_near) | stalled | interrupted
         candidate = Candidate(found.values, found.energy, run.gradient, before, stiffness.weakest)
         result = check(problem, evaluate, candidate, accuracy, wanted)
@@ -147,6 +148,15 @@ def descend(method: Method, problem: RealProblem, start: Values | None, budget: 
     unsolved = Estimate.of(first, far, far, Status.OUT_OF_ITERATIONS)
     begin = _Round(0, unsolved, jnp.int32(0), stiffness.diagonal, far, 0, False)
     return jax.lax.while_loop(lambda last: ~last.finished, advance, begin).estimate
+
+
+def _turns_within(problem: RealProblem, evaluate: Objective, x: Values, slope: Values, reach: jax.Array) -> jax.Array:
+    """Whether the energy stops falling within an RMS distance `reach` down the `slope`.
+
+    A run that began at a barrier has seen only the barrier's curvature, which says nothing of that where it ended.
+    """
+    moved = problem.project(add(x, times(jnp.where(rms(slope) > 0, -reach / rms(slope), 0), slope)))
+    return dot(evaluate(moved)[1], jax.tree.map(jnp.subtract, moved, x)) >= 0
 
 
 def approach(method: Method, problem: RealProblem, start: Values | None, budget: Budget) -> Estimate:

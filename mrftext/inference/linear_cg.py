@@ -174,6 +174,11 @@ def _iterate(
         """Rounding x alone leaves this much gradient, however long the solver runs."""
         return norm(scaled(point.gradient)) <= 8 * eps * norm(point.x)
 
+    def ran_away(point: _Point) -> jax.Array:
+        """So far out that rounding x hides the first gradient, and yet not at rest along the line from zero."""
+        lost = (eps * norm(point.x) > norm(scaled(at_zero.gradient))) & (largest(point.x) > 2 * start_size)
+        return lost & ~(jnp.abs(dot(point.gradient, point.x)) <= jnp.abs(dot(at_zero.gradient, point.x)) / 2)
+
     def done(state: _Round) -> jax.Array:
         if not refining:
             return state.residual <= tol
@@ -232,6 +237,8 @@ def _iterate(
         near = Accuracy.about(last.point.x, start_size).tolerates(last.distance)
         converged |= small & near
         stalled |= last.finished
+    sound = jnp.isfinite(last.residual + last.point.energy)
+    converged &= sound & ~ran_away(last.point)
     # Part of the way through, a sound solve's residual can be above its first.
     rise = 1 if budget.max_iterations is None else 100
     broke_down = ~(last.residual <= rise * jnp.maximum(first.residual, 1)) | ~jnp.isfinite(last.point.energy)
@@ -243,7 +250,6 @@ def _iterate(
         otherwise=Status.OUT_OF_ITERATIONS,
     )
     # A solve that broke down leaves its start, which is at least a number.
-    sound = jnp.isfinite(last.residual + last.point.energy)
     x, energy, residual = select(
         sound, (last.point.x, last.point.energy, last.residual), (begin.x, begin.energy, first.residual)
     )

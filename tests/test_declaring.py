@@ -119,16 +119,26 @@ def test_static_parameters_stay_python_values():
     assert value(raised(X, power=3, mode="plain", double=True, extra=None)) == pytest.approx(2 * (IMAGE**3).sum())
 
 
-def test_rebuilt_models_trace_once():
-    traces = []
+@pytest.fixture
+def compilations():
+    """Grows by one for each program that is lowered, whether or not a cache on disk then holds it."""
+    seen = []
 
+    def listen(event, *_, **__):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def test_rebuilt_models_compile_once(compilations):
     def soften(x, *, amount):
-        traces.append("node")
         return amount * x
 
     @mrf.clique(mrf.NEIGHBOURS_4)
     def pair(x, g, *, weight):
-        traces.append("clique")
         return weight * (x[0] - x[1] - g[0]) ** 2
 
     counts = []
@@ -136,9 +146,30 @@ def test_rebuilt_models_trace_once():
         weight = [n + 1, n + 0.5, np.float64(n), jnp.asarray(n + 1.0), np.int64(n)][n % 5]
         x, camera = mrf.Real("x", (6, 6)), mrf.Camera(2, 0.9 + n / 1000, 0.1, [(0, n / 50)])
         prior = pair(x, mrf.derived(soften, x, amount=n / 500), weight=weight)
-        mrf.compile(mrf.observed(x, np.full((1, 3, 3), n), camera) + (n + 1) / 50 * prior).map(refreshes=1 + n % 2)
-        counts.append(len(traces))
-    assert counts[0] == counts[-1] > 0
+        posterior = mrf.compile(mrf.observed(x, np.full((1, 3, 3), n), camera) + (n + 1) / 50 * prior)
+        before = len(compilations)
+        posterior.map(refreshes=1 + n % 2)
+        counts.append(len(compilations) - before)
+    assert counts[0] > 0
+    assert not any(counts[1:])
+
+
+SWEPT = {
+    "a closed-over array": lambda x, *, weight: weight * jnp.sum(x * OTHER[0, :2]),
+    "a custom derivative": lambda x, *, weight: weight * jax.nn.relu(x[0] - x[1]),
+    "a loop": lambda x, *, weight: jax.lax.fori_loop(0, 3, lambda _, total: total + weight * x[0], 0.0),
+    "a branch": lambda x, *, weight: weight * jax.lax.cond(x[0] > x[1], lambda: x[0], lambda: x[1]),
+}
+
+
+@pytest.mark.parametrize("name", SWEPT)
+def test_a_sweep_over_a_keyword_compiles_once(name, compilations):
+    term = mrf.clique(mrf.RIGHT)(SWEPT[name])
+    unit = value(term(X, weight=1))
+    assert compilations
+    compilations.clear()
+    assert [value(term(X, weight=weight)) / unit for weight in (2, 0.5)] == pytest.approx([2, 0.5])
+    assert not compilations
 
 
 def test_a_shared_node_is_one_node_after_jit():

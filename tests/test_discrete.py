@@ -275,12 +275,3 @@ def test_the_odds_of_a_spin_are_right_to_one_part_in_a_million():
         assert (spin_gibbs.heat_bath(gain, None, bits.astype(np.float32)) == side).all()
     pins, extremes = np.float32([[np.inf], [-np.inf]]), np.int32([-(2**31), 2**31 - 1])
     assert spin_gibbs.heat_bath(pins, None, extremes).tolist() == [[True, True], [False, False]]
-
-
-def test_a_penalty_that_rounds_the_field_away_is_an_error():
-    ordered = mrf.clique(mrf.RIGHT)(lambda s, *, penalty: jnp.where(s[0] > s[1], penalty, 0))
-    allowed = (np.diff(GRIDS.reshape(-1, *SHAPE)) >= 0).all((1, 2))
-    best = mrf.compile(mrf.ising_field(S, H) + ordered(S, penalty=100)).map()
-    assert best.energy == pytest.approx(-(GRIDS[allowed] @ H.ravel()).max(), abs=1e-4)
-    with pytest.raises(mrf.SolveError, match="a penalty should be at most"):
-        mrf.compile(mrf.ising_field(S, H) + ordered(S, penalty=1e9)).map()

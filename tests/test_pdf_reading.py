@@ -11,7 +11,9 @@ from pdfs import FONTS, HEIGHT, TEXT, WIDTH, Builder, encoded, fax, noise, paint
 from pikepdf import Dictionary, Name
 
 from mrftext.pages.codecs.pdf.pages import pdf_pages
+from mrftext.pages.page import Page
 from mrftext.pages.read import MAX_PIXELS, count_pages, read
+from mrftext.pages.write import write
 
 SCAN = noise(100)
 PAPER = np.full((50, 100), 240, np.uint8)
@@ -27,6 +29,12 @@ def assert_page(path, levels, dpi, atol=0.0):
     (page,) = read(path)
     assert page.dpi == pytest.approx((dpi, dpi), abs=0.1)
     np.testing.assert_allclose(np.rint(page.pixels * 255), levels, atol=atol)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 600), (600, 1)])
+def test_a_page_one_pixel_thick_keeps_its_resolution(tmp_path, shape):
+    write(tmp_path / "a.pdf", Page(np.ones(shape, bool), (600, 600)))
+    assert_page(tmp_path / "a.pdf", np.full(shape, 255), 600)
 
 
 @pytest.mark.parametrize("kind", ["stencil", "mask", "soft mask", "mask of one pixel", "mask in a form"])

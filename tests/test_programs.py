@@ -104,7 +104,7 @@ def test_a_kept_job_follows_its_settings_and_fails_as_the_plain_one(request):
     with pytest.raises(ValueError, match="temperature must be"):
         job(temperature=-1.0)
     with pytest.raises(mrf.SolveError, match="not finite"):
-        job(J=np.inf)
+        job(eta=np.inf, H=np.inf)
 
 
 def test_a_users_model_is_never_kept(kept):

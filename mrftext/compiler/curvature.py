@@ -61,7 +61,7 @@ def curvature(terms: Sequence[Term], at: Values) -> Curvature:
                 hessians = local_hessians(family, at, quadratic=order == 2)
                 _add_family(coefficients, family, hessians)
                 cliques.append(hessians.entries)
-                traces.append(sum(jnp.abs(row[n]) for n, row in enumerate(hessians.entries)).mean())
+                traces.append(jnp.mean(sum(jnp.abs(row[n]) for n, row in enumerate(hessians.entries))))
             continue
         squares = term.support is Whole.RESIDUAL and order == 2
         operator, rayleigh = (_gauss_newton if squares else _hessian)(term, at)

@@ -11,6 +11,7 @@ from ..energy.fields import Discrete, Field, Labels, Real, Values
 from ..energy.infinities import restore, saturated
 from ..energy.terms import Term
 from ..inference.blocks import Block, BlockProblem
+from ..inference.discrete import summands
 from ..inference.estimate import Budget
 from .lower_discrete import cliques_of, wholes_of
 
@@ -61,7 +62,7 @@ def lower_blocks(plan_terms: Callable[..., Any], terms: Sequence[Term], fields: 
     return BlockProblem(
         fields=fields,
         energy=lambda values: restore(total(terms, values)),
-        summands=lambda values: [part.at(values) for part in (*cliques_of(terms), *wholes_of(terms))],
+        summands=lambda values: summands(cliques_of(terms), wholes_of(terms), values),
         blocks=[block(own) for own in blocks_of(fields)],
         undecided=undecided,
     )

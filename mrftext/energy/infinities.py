@@ -27,4 +27,4 @@ def saturated(term: Term) -> Term:
 
 def restore(energy: jax.Array) -> jax.Array:
     """An energy that holds a saturated cost is infinite."""
-    return jnp.where(jnp.abs(energy) >= HUGE / 4, energy * jnp.inf, energy)
+    return jnp.where(jnp.abs(energy) >= HUGE / 4, jnp.sign(energy) * jnp.inf, energy)

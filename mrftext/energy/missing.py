@@ -27,7 +27,7 @@ def fill_missing(grids: Sequence[Any], owner: str) -> tuple[tuple[Any, ...], lis
             )
         # The cliques that are left out are still evaluated, so they get a value that the function is meant for.
         filled[index] = grid.filled(grid.compressed()[0] if grid.count() else 1)
-        masks.append(by_site.all(axis=-1))
+        masks.append(by_site[..., 0])
     return tuple(filled), masks
 
 

@@ -88,8 +88,10 @@ def _with_own_constants(trace: Trace) -> Trace:
 
 def _describe(value: Any) -> Hashable:
     """Part of a jaxpr, in a form that is equal for two parts only if they compute the same."""
-    if isinstance(value, core.ClosedJaxpr | core.Jaxpr):
-        return _describe_equations(getattr(value, "jaxpr", value)), _describe(getattr(value, "consts", ()))
+    if isinstance(value, core.ClosedJaxpr):
+        return _describe_equations(value.jaxpr), _describe(value.consts)
+    if isinstance(value, core.Jaxpr):
+        return _describe_equations(value)
     if isinstance(value, tuple | list):
         return tuple(map(_describe, value))
     if isinstance(value, jax.core.Tracer):

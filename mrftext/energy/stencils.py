@@ -92,7 +92,7 @@ class Placement:
         """Each clique's value at `offset`: `(rows, columns, *channels)` to `(*count, *channels)`."""
         return grid[offset[0] : offset[0] + self.count[0], offset[1] : offset[1] + self.count[1]]
 
-    def spread(self, each: jax.Array, offset: Offset, grid: tuple[int, int], *, cheap: bool = False) -> jax.Array:
+    def spread(self, each: jax.Array, offset: Offset, grid: tuple[int, ...], *, cheap: bool = False) -> jax.Array:
         """The reverse of `read`: one value per clique, laid on a grid of zeros at `offset`.
 
         Whatever is fused into a pad runs one number at a time, so `each` is computed first unless it is `cheap`.

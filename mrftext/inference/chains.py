@@ -56,7 +56,9 @@ def run_chains(kernel: Kernel, request: Request) -> Draws:
     verdicts += [level_has_mixed(sums) for sums in ends.levels.values()]
     # Under a schedule there is no one distribution to settle in.
     settled = jnp.array(verdicts).all() | (len(request.temperature) > warmup + 1)
-    status = jnp.maximum(ends.status.max(), jnp.where(settled, Status.CONVERGED, Status.NOT_MIXED))
+    worst = ends.status.max()
+    # Divergences are a cause of poor mixing, and have a cure of their own.
+    status = jnp.where(settled | (worst == Status.DIVERGED), worst, jnp.maximum(worst, Status.NOT_MIXED))
     return Draws(
         mean={name: summary.mean for name, summary in found.items()},
         std={name: summary.std for name, summary in found.items()},

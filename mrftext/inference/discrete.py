@@ -41,6 +41,11 @@ class WholeTerm(NamedTuple):
     at: Callable[[Values], jax.Array]
 
 
+def summands(cliques: Sequence[Cliques], wholes: Sequence[WholeTerm], values: Values) -> list[jax.Array]:
+    """The energy of every clique and of every whole term, not yet added up."""
+    return [part.at(values) for part in cliques] + [whole.at(values) for whole in wholes]
+
+
 @dataclass(frozen=True)
 class DiscreteProblem:
     """An energy over discrete fields, with all else held. It is the sum of `cliques` and `wholes`.
@@ -56,7 +61,7 @@ class DiscreteProblem:
     wholes: Sequence[WholeTerm]
 
     def summands(self, values: Values) -> list[jax.Array]:
-        return [part.at(values) for part in (*self.cliques, *self.wholes)]
+        return summands(self.cliques, self.wholes, values)
 
     def excess(self, part: Cliques | WholeTerm, name: str, values: Values, sites: jax.Array) -> jax.Array:
         """`(states, ...)`: the part's energies with each state at all of `sites`, over the least of those.
@@ -72,7 +77,9 @@ class DiscreteProblem:
         """What each clique of a site adds to `conditionals`."""
         shape, costs = values[name].shape, []
         for cliques in self.cliques:
-            excess = self.excess(cliques, name, values, sites) if cliques.offsets(name) else None
+            if not cliques.offsets(name):
+                continue
+            excess = self.excess(cliques, name, values, sites)
             for offset in cliques.offsets(name):
                 costs.append(jax.vmap(functools.partial(cliques.placement.spread, offset=offset, grid=shape))(excess))
         wholes = (self.excess(whole, name, values, sites) for whole in self.wholes if name in whole.names)

@@ -22,6 +22,8 @@ INSET = 0.05
 """The far point stays inside a bound by this share of the way to the MAP's mean, since a barrier may stand there."""
 RISE = 2.0
 """A Gaussian's energy over the temperature, two standard deviations out."""
+NEGLIGIBLE, ENTROPY = 20.0, 2.0
+"""A minimum has no mass if it lies above the MAP by this many times the temperature, and this many more a site."""
 OCTAVES = 24
 """The shift of the level is sought between `2 ** -OCTAVES` and `2 ** OCTAVES`."""
 
@@ -43,24 +45,29 @@ def dispersed_start(problem: RealProblem, temperature: jax.Array, dispersal: Dis
     side = 1.0 - 2 * parity
     keys = jax.random.split(jax.random.fold_in(dispersal.key, pair), len(problem.fields))
 
-    def descend(start: Values, _: None) -> tuple[Values, Estimate]:
+    def descend(start: Values, then_leave: jax.Array) -> tuple[Values, Estimate]:
         found = approach(lbfgs, problem, start, NEAR)
         fields = zip(problem.fields.items(), keys, strict=True)
-        return {name: _far(field, found.values[name], side / (1 + pair), key) for (name, field), key in fields}, found
+        far = {name: _far(field, found.values[name], side / (1 + pair), key) for (name, field), key in fields}
+        return select(then_leave, far, found.values), found
 
-    # As a loop, the solver is compiled once for both descents.
-    _, both = jax.lax.scan(descend, first_point(problem, None), length=2)
-    best, own = (jax.tree.map(lambda each, n=n: each[n], both) for n in range(2))
-    values = select(own.status < Status.UNBOUNDED, own.values, best.values)
+    # To the MAP, back from far away, and once more, since the way back is judged against the slope far away.
+    # As a loop, the solver is compiled once.
+    _, ends = jax.lax.scan(descend, first_point(problem, None), jnp.array([True, False, False]))
+    best, back, own = (jax.tree.map(lambda each, n=n: each[n], ends) for n in range(3))
+    sites = sum(value.size for value in best.values.values())
+    likely = own.energy - best.energy <= (NEGLIGIBLE + ENTROPY * sites) * temperature
+    values = select(likely & (own.status < Status.UNBOUNDED), own.values, best.values)
     for name in problem.fields:
         values = _shift_level(problem, values, name, side, temperature)
-    failed = jnp.where(own.status == Status.UNBOUNDED, own.status, best.status)
+    failed = jnp.where(back.status == Status.UNBOUNDED, back.status, best.status)
     return Start(values, jnp.where(failed >= Status.UNBOUNDED, failed, Status.CONVERGED).astype(jnp.int32))
 
 
 def _far(field: Real, best: jax.Array, side: jax.Array, key: jax.Array) -> jax.Array:
-    """Beyond the range of `best`, and by at least the range of an image."""
-    level, reach = best.mean(), jnp.maximum(jnp.ptp(best), 1)
+    """Beyond the range of `best`, by at least the range of an image, and as far as its mirror image in zero."""
+    level = best.mean()
+    reach = jnp.array([jnp.ptp(best), 1, 2 * jnp.abs(level)]).max()
     far = level + side * reach * (1 + ROUGHNESS * normal(key, best.shape))
     lower, upper = field.bounds or (-math.inf, math.inf)
     if lower > -math.inf:

@@ -35,11 +35,12 @@ class Status(enum.IntEnum):
 
 
 CAUSES = {
-    Status.OUT_OF_ITERATIONS: "The solver ran out of iterations (residual {residual:.1e}). The energy is probably "
-    "ill-conditioned or not smooth: strengthen the prior, or raise max_iterations or tol.",
-    Status.STALLED: "The solver can make no more progress (residual {residual:.1e}). Either tol is beyond the "
-    "floating-point precision, or the energy has kinks: raise tol, enable float64, or replace abs(d) with "
-    "sqrt(d**2 + 1e-4).",
+    Status.OUT_OF_ITERATIONS: "The solver ran out of iterations (residual {residual:.1e}). If the energy has kinks, "
+    "replace abs(d) with sqrt(d**2 + 1e-4). If it is ill-conditioned, bring its weights closer together, or raise "
+    "max_iterations.",
+    Status.STALLED: "The solver can make no more progress (residual {residual:.1e}). If the energy has kinks, replace "
+    "abs(d) with sqrt(d**2 + 1e-4). Otherwise rounding hides the minimum, as when the weights are far apart, the data "
+    "have a large offset or tol is tiny: undo that, or enable float64.",
     Status.UNSETTLED: "The derived nodes did not settle: the estimate still moves between refreshes. Pass "
     "refreshes= to say how many you want.",
     Status.INEXACT: "The solves behind some draws stopped short, so the spread may be understated. The energy is "
@@ -48,13 +49,15 @@ CAUSES = {
     "kinks or walls in the energy, state limits as bounds, or raise num_warmup.",
     Status.IMPROPER: "The posterior is improper or indefinite: in some direction the energy is flat, as far as the "
     "precision can tell, or falls. Add a term that ties every site down, or look for a negative weight.",
-    Status.NOT_MIXED: "The chains have not mixed: they disagree with each other or with their own past (see r_hat), "
-    "so the moments cannot be trusted. Raise num_warmup and num_samples, or weaken the couplings.",
+    Status.NOT_MIXED: "The chains have not mixed: they disagree (see r_hat) or gave few effective draws (see ess), so "
+    "the moments cannot be trusted. If they are only slow, raise num_warmup and num_samples, and state steep walls as "
+    "bounds. If they are held in different modes, no length helps: weaken the couplings or raise the temperature.",
     Status.UNBOUNDED: "The energy is not bounded below, so it has no minimum. Look for a negative weight or a "
     "linear term that nothing opposes; or give the field bounds.",
     Status.NOT_FINITE: "The energy or its gradient is not finite. Look for NaN in the data, or for a log, sqrt or "
-    "division at zero: add a small constant, give the field bounds, or start elsewhere with init=. Between "
-    "two spins, a penalty should be at most about 10,000 times the other terms.",
+    "division at zero: add a small constant, or give the field bounds that keep it from there. For spins and labels, "
+    "every state that was tried may be forbidden: make the infinite costs finite to see which clash. A penalty that is "
+    "a polynomial in three or more spins can round the other terms away: write it with jnp.where.",
 }
 
 

@@ -1,5 +1,6 @@
 """What a Markov chain's driver needs to know of a sampler."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -8,13 +9,18 @@ import jax.numpy as jnp
 from ..energy.fields import Discrete, Field, Labels, Spin, Values
 from .noise import uniform
 
+LEANING_SITES = 8
+"""This many times the square root of a discrete field's sites start in their chain's own state, to outweigh chance."""
+LEAST_LEAN, MOST_LEAN = 0.25, 0.99
+"""The limits of that number, as shares of the field."""
+
 
 class Dispersal(NamedTuple):
-    """Chain `number`'s place among `count` chains, which all get the same `key`."""
+    """Chain `number`'s place among all the `chains`, which all get the same `key`."""
 
     key: jax.Array
     number: jax.Array
-    count: int
+    chains: int
 
 
 class Kernel:
@@ -29,15 +35,18 @@ class Kernel:
     def dispersed(self, key: jax.Array, init: Values, temperature: jax.Array, dispersal: Dispersal) -> Any:
         """The state of one of several chains, which start far apart so that they disagree until they have mixed.
 
-        Discrete sites start at random, and each in a different state from one chain to the next.
+        Discrete sites start at random, and each in a different state from one chain to the next. Each chain leans to
+        one state, so that strong couplings freeze the chains in different ones.
         """
         scattered = {}
         for index, (name, field) in enumerate(self.fields.items()):
             if isinstance(field, Discrete):
                 states = jnp.asarray(field.states)
                 words = jax.random.bits(jax.random.fold_in(dispersal.key, index), (2,), jnp.uint32)
-                turn = uniform(words, field.shape) + dispersal.number / dispersal.count
-                scattered[name] = states[(turn * len(states)).astype(int) % len(states)]
+                lean = min(max(LEANING_SITES / math.sqrt(math.prod(field.shape)), LEAST_LEAN), MOST_LEAN)
+                chance = jnp.maximum(uniform(words, field.shape) - lean, 0) / (1 - lean)
+                turn = dispersal.number * max(len(states) // dispersal.chains, 1)
+                scattered[name] = states[((chance * len(states)).astype(int) + turn) % len(states)]
         return self.start(key, scattered | init, temperature)
 
     def step(self, key: jax.Array, state: Any, temperature: jax.Array) -> Any:

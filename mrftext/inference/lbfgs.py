@@ -69,8 +69,8 @@ def lbfgs(problem: RealProblem, objective: Objective, first: Point) -> tuple[Any
         length = jnp.where(accept | (slope == 0), jnp.minimum(1, 4 * length), 0.3 * length)
         history = updated._replace(rho_history=weights, gamma=gamma, aux=None, grad=None)
         compliance = jnp.where(convex, dot(move, move) / bend, gamma)
-        kept = select(accept, (x, updated.value, gradient), (point.x, point.value, point.gradient))
-        return Point(*kept, gamma, compliance, (history, length))
+        x, value, gradient = select(accept, (x, updated.value, gradient), (point.x, point.value, point.gradient))
+        return Point(x, value, gradient, gamma, compliance, (history, length))
 
     one = jnp.ones_like(first.value)
     history = solver(lambda _: ((first.value, None), first.gradient), one).init_state(first.x)

@@ -114,8 +114,8 @@ class SpinKernel(Kernel):
         # The same for tables, where a neighbour adds one weight while it is down and another while it is up.
         self.switches: list[list[_Switch]] = [[] for _ in range(lattice.colours)]
         for step, when_down, when_up in self.problem.influences():
-            for colour, weights in enumerate(zip(self._split(when_down), self._split(when_up), strict=True)):
-                self.switches[colour].append(_Switch(*lattice.neighbour(colour, step), *weights))
+            for colour, both in enumerate(zip(self._split(when_down), self._split(when_up), strict=True)):
+                self.switches[colour].append(_Switch(*lattice.neighbour(colour, step), *both))
         distances = [distance for bonds in self.bonds for _, places in bonds for distance, _ in places]
         distances += [switch.distance for switches in self.switches for switch in switches]
         self.margin = max(map(abs, distances), default=0)

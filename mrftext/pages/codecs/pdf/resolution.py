@@ -73,8 +73,13 @@ def layers_of(images: list[PlacedImage], box: Rectangle) -> list[Layer]:
             layer.add(image, area)
         else:
             layers.append(Layer(image, area))
-    layers = [layer for layer in layers if len(layer.images) >= _MANY_PIECES or min(layer.images[0].size) > 1]
-    return sorted(layers, key=lambda layer: -layer.area)
+    return sorted((layer for layer in layers if not _is_fill(layer, box)), key=lambda layer: -layer.area)
+
+
+def _is_fill(layer: Layer, box: Rectangle) -> bool:
+    """An image one pixel thick draws a rule or a background, unless the page itself is that thin."""
+    is_page = layer.area >= _SCAN_SHARE * box.width * box.height and layer.dpi.min() >= POINTS_PER_INCH
+    return len(layer.images) < _MANY_PIECES and min(layer.images[0].size) <= 1 and not is_page
 
 
 def page_dpi(layers: list[Layer], box: Rectangle, *, vectors: bool) -> NDArray:

@@ -15,7 +15,9 @@ HUGE = 2.0**103
 
 def saturate(value: Any) -> Any:
     """`value` within `HUGE` of zero, if it is a float."""
-    return jnp.clip(value, -HUGE, HUGE) if jnp.issubdtype(value.dtype, jnp.floating) else value
+    if not jnp.issubdtype(value.dtype, jnp.floating):
+        return value
+    return jnp.where(value > HUGE, HUGE, jnp.where(value < -HUGE, -HUGE, value))  # quicker than jnp.clip
 
 
 def saturated(term: Term) -> Term:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from ..energy.fields import Values, float_dtype
 from .discrete import DiscreteProblem
 from .estimate import Budget, Estimate, Status
-from .kernel import Kernel
+from .kernel import Course, Kernel
 from .schedule import next_schedule, sampled_costs
 from .ties import TiedKernel
 
@@ -52,14 +52,13 @@ def anneal(
         schedule = next_schedule(costs, stage.ceiling)
         kernel = TiedKernel(plain, problem, schedule.constraint)
 
-        def cool(key: jax.Array, values: Values) -> Values:
-            def sweep(n: jax.Array, state: Any) -> Any:
-                temperature = schedule.hot * (schedule.cold / schedule.hot) ** (n / sweeps)
-                return kernel.step(jax.random.fold_in(key, n + 1), state, temperature)
+        def temperature(n: jax.Array) -> jax.Array:
+            return schedule.hot * (schedule.cold / schedule.hot) ** ((n - 1) / sweeps)
 
+        def cool(key: jax.Array, values: Values) -> Values:
             key = jax.random.fold_in(key, stage.count)
             first = kernel.start(jax.random.fold_in(key, 0), values, schedule.hot)
-            return kernel.values(jax.lax.fori_loop(0, sweeps, sweep, first))
+            return kernel.values(kernel.run(Course(key, temperature), 1, sweeps + 1, first)[0])
 
         return _Stage(stage.count + 1, schedule.floor, jax.vmap(cool)(keys, stage.candidates))
 

@@ -61,10 +61,10 @@ def block_descent(problem: BlockProblem, start: Values | None, budget: Budget) -
             residual = jnp.maximum(residual, best.residual)
         after = Estimate.of(values, problem.energy(values), residual, status)
         moved = [jnp.any(values[name] != before.values[name]) for block in problem.blocks[1:] for name in block.names]
-        # Clique by clique, since a huge constant would round the decrease away in the totals.
-        changes = map(jnp.subtract, problem.summands(values), problem.summands(before.values))
-        lower = sum(change.sum() for change in changes) < 0
-        return count + 1, after, (count == 0) | (jnp.array(moved).any() & lower)
+        changed = jnp.array(moved).any() & (count > 0)
+        fell = after.energy < before.energy
+        lower = jax.lax.cond(changed & ~fell, lambda: _rise(problem, before.values, values) < 0, lambda: fell)
+        return count + 1, after, (count == 0) | (changed & lower)
 
     far = jnp.array(jnp.inf, float)
     first = Estimate.of(problem.complete(start or {}), far, far, Status.CONVERGED)
@@ -73,6 +73,12 @@ def block_descent(problem: BlockProblem, start: Values | None, budget: Budget) -
     )
     status = jnp.maximum(last.status, jnp.where(moving, Status.OUT_OF_ITERATIONS, Status.CONVERGED))
     return Estimate.of(last.values, last.energy, last.residual, status)
+
+
+def _rise(problem: BlockProblem, before: Values, after: Values) -> jax.Array:
+    """The change of the energy, clique by clique, since a huge constant rounds it away in the totals."""
+    changes = map(jnp.subtract, problem.summands(after), problem.summands(before))
+    return jnp.array([change.sum() for change in changes]).sum()
 
 
 @dataclass

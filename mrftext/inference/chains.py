@@ -16,7 +16,7 @@ from .devices import sharded
 from .diagnostics import Sums, level_has_mixed, summarise
 from .draws import Draws, Request
 from .estimate import Status
-from .kernel import Dispersal, Kernel
+from .kernel import Course, Dispersal, Kernel
 
 SAMPLES, WARMUP, CHAINS = 500, 200, 2
 MOST_BATCHES = 32
@@ -94,10 +94,11 @@ def _run(
 
     reals = {(kind, name): zero for (kind, name), zero in zeros.items() if name in real_names}
 
-    def step(n: jax.Array, carry: Any) -> Any:
-        state, total, origin, second, kept = carry
-        temperature = jax.lax.dynamic_index_in_dim(request.temperature, n, keepdims=False)  # the last one holds
-        state = kernel.step(jax.random.fold_in(key, n), state, temperature)
+    def temperature(n: jax.Array) -> jax.Array:
+        return jax.lax.dynamic_index_in_dim(request.temperature, n, keepdims=False)  # the last one holds
+
+    def note(n: jax.Array, state: Any, notes: Any) -> Any:
+        total, origin, second, kept = notes
         if kept is not None:
             slot = jnp.maximum(n - warmup, 0) // request.thinning
             kept = jax.tree.map(lambda all, one: all.at[slot].set(one), kept, kernel.values(state))
@@ -105,12 +106,13 @@ def _run(
         origin = {name: jnp.where(n <= warmup, tally[name], origin[name]) for name in reals}
         tally |= {name: tally[name] - origin[name] for name in reals}
         second = {name: second[name] + tally[name] ** 2 for name in reals}
-        return state, jax.tree.map(jnp.add, total, tally), origin, second, kept
+        return jax.tree.map(jnp.add, total, tally), origin, second, kept
 
     def batch(n: jax.Array, carry: Any) -> Any:
         state, sums, kept = carry
-        first = state, nothing, sums.origin, reals, kept
-        state, total, origin, second, kept = jax.lax.fori_loop(ends[n], ends[n + 1], step, first)
+        notes = nothing, sums.origin, reals, kept
+        state, notes = kernel.run(Course(key, temperature, note), ends[n], ends[n + 1], state, notes)
+        total, origin, second, kept = notes
         total = jax.tree.map(lambda t: t.astype(float_dtype()), total)
         weight, length = (n > 0) / samples, jnp.maximum(ends[n + 1] - ends[n], 1)
         early = samples * (batches // 2) // batches

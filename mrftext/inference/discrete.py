@@ -64,14 +64,14 @@ class DiscreteProblem:
         return summands(self.cliques, self.wholes, values)
 
     def excess(self, part: Cliques | WholeTerm, name: str, values: Values, sites: jax.Array) -> jax.Array:
-        """`(states, ...)`: the part's energies with each state at all of `sites`, over the least of those.
+        """`(states, ...)`: the part's energies with each state at all of `sites`, over those that it has now.
 
         So a huge cost counts only where it tells states apart, and elsewhere rounds nothing away.
         """
         energies = jax.vmap(lambda state: part.at(values | {name: jnp.where(sites, state, values[name])}))(
             self.fields[name].states
         )
-        return energies - energies.min(axis=0)
+        return energies - part.at(values)
 
     def site_costs(self, name: str, values: Values, sites: jax.Array) -> list[jax.Array]:
         """What each clique of a site adds to `conditionals`."""

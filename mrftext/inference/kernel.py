@@ -1,6 +1,7 @@
 """What a Markov chain's driver needs to know of a sampler."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,14 @@ class Dispersal(NamedTuple):
     key: jax.Array
     number: jax.Array
     chains: int
+
+
+class Course(NamedTuple):
+    """How a chain is run: step `n` is at `temperature(n)`, and is followed by `notes = note(n, state, notes)`."""
+
+    key: jax.Array
+    temperature: Callable[[Any], jax.Array]
+    note: Callable[[Any, Any, Any], Any] = lambda n, state, notes: notes
 
 
 class Kernel:
@@ -51,6 +60,15 @@ class Kernel:
 
     def step(self, key: jax.Array, state: Any, temperature: jax.Array) -> Any:
         raise NotImplementedError
+
+    def run(self, course: Course, first: Any, end: Any, state: Any, notes: Any = None) -> tuple[Any, Any]:
+        """The state and the notes after the steps from `first` up to `end`."""
+
+        def advance(n: jax.Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            state = self.step(jax.random.fold_in(course.key, n), carry[0], course.temperature(n))
+            return state, course.note(n, state, carry[1])
+
+        return jax.lax.fori_loop(first, end, advance, (state, notes))
 
     def values(self, state: Any) -> Values:
         raise NotImplementedError

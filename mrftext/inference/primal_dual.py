@@ -44,7 +44,7 @@ class Network(NamedTuple):
         return jax.tree.map(lambda rising, falling: (rising + falling) / 2, self.rising, self.falling)
 
     def allowed(self, step: Offset, flow: jax.Array) -> jax.Array:
-        return _clip(flow, -(self.falling or self.rising)[step], self.rising[step])
+        return _clip(flow, (self.falling or self.rising)[step], self.rising[step])
 
     def cut(self, step: Offset, jump: jax.Array, margin: Pair) -> jax.Array:
         """What the pairs within the `margin` pay for the `jump` from their first spin to their second."""
@@ -68,7 +68,7 @@ def advance(network: Network, state: Grids, steps: Any, limit: jax.Array) -> Gri
     def update(_: Any, carry: tuple[Grids, jax.Array]) -> tuple[Grids, jax.Array]:
         (s, flows), ahead = carry
         within = trimmed(s, rim)
-        within = 2 * _clip(within + rate * _pull(network.fields, flows, rim), -1, 1) - within
+        within = 2 * _clip(within + rate * _pull(network.fields, flows, rim), 1, 1) - within
         ahead = jax.lax.dynamic_update_slice(ahead, within, [2 * side for side in rim])
         here = trimmed(ahead, rim)
         aims = {
@@ -120,7 +120,7 @@ def _pull(h: jax.Array, flows: dict[Offset, jax.Array], rim: Pair) -> jax.Array:
     return sum((trimmed(p, rim) - trimmed(p, rim, back(step)) for step, p in flows.items()), trimmed(h, rim))
 
 
-def _clip(x: jax.Array, lower: Any, upper: Any) -> jax.Array:
-    """Two instructions, where `jnp.clip` spends several more on passing NaN through."""
-    x = jnp.where(x < upper, x, upper)
-    return jnp.where(x > lower, x, lower)
+def _clip(x: jax.Array, below: Any, above: Any) -> jax.Array:
+    """`x` within `[-below, above]`. `jnp.clip` spends more on passing NaN through, and `-below` would be stored."""
+    negated = -jnp.where(x < above, x, above)
+    return -jnp.where(negated < below, negated, below)

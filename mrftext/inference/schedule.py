@@ -43,7 +43,8 @@ def sampled_costs(problem: DiscreteProblem, values: Values) -> list[jax.Array]:
         rows, columns = np.divmod(places, lattice.stride)
         costs = problem.site_costs(name, values, lattice.colouring() == 0)
         nothing = jnp.zeros((len(problem.fields[name].states), len(places)))
-        found.append(jnp.stack([nothing, *(cost[:, rows, columns] for cost in costs)]))
+        sampled = jnp.stack([nothing, *(cost[:, rows, columns] for cost in costs)])
+        found.append(sampled - sampled.min(axis=1, keepdims=True))
     return found
 
 

@@ -14,7 +14,7 @@ from ..energy.fields import Values
 from ..energy.stencils import Offset, back
 from .discrete import DiscreteProblem
 from .gibbs import heat_bath
-from .kernel import Dispersal, Kernel
+from .kernel import Course, Dispersal, Kernel
 from .noise import uniform
 from .problems import largest, shifted
 
@@ -24,7 +24,7 @@ TIE = 100.0
 
 @dataclass
 class TiedKernel(Kernel):
-    """`inner`'s sweep, and then a move of the clusters whose pairs would pay `threshold` or more to differ.
+    """A move of the clusters whose pairs would pay `threshold` or more to differ, and then `inner`'s sweep.
 
     By default that is `TIE` times the temperature. Where no pair is tied, the move is a loop of no passes.
     """
@@ -45,10 +45,27 @@ class TiedKernel(Kernel):
         return self.inner.dispersed(key, init, temperature, dispersal)
 
     def step(self, key: jax.Array, state: Any, temperature: jax.Array) -> Any:
-        state = self.inner.step(key, state, temperature)
+        return self.inner.step(key, self._move(key, state, temperature), temperature)
+
+    def run(self, course: Course, first: Any, end: Any, state: Any, notes: Any = None) -> tuple[Any, Any]:
+        """With nothing tied, all the sweeps are one inner loop: even a skipped move doubles a small sweep's time."""
+
+        def stretch(loop: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            n, state, notes = loop
+            state = self._move(jax.random.fold_in(course.key, n), state, course.temperature(n))
+            coldest = jnp.minimum(course.temperature(n), course.temperature(end - 1))
+            stop = jnp.where(self.strongest >= self._threshold(coldest), n + 1, end)
+            return stop, *self.inner.run(course, n, stop, state, notes)
+
+        return jax.lax.while_loop(lambda loop: loop[0] < end, stretch, (first, state, notes))[1:]
+
+    def _threshold(self, temperature: jax.Array) -> jax.Array:
+        return TIE * temperature if self.threshold is None else self.threshold
+
+    def _move(self, key: jax.Array, state: Any, temperature: jax.Array) -> Any:
         if not self.ties:
             return state
-        threshold = TIE * temperature if self.threshold is None else self.threshold
+        threshold = self._threshold(temperature)
 
         def move(loop: tuple[Any, Any]) -> tuple[Any, Any]:
             values = self.inner.values(loop[0])

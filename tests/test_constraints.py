@@ -178,3 +178,21 @@ def test_it_is_an_error_if_every_state_is_forbidden():
     costs[1, 1] = np.inf
     with pytest.raises(mrf.SolveError, match="forbidden"):
         mrf.compile(mrf.label_cost(L, costs) + mrf.potts(L, J=0.3)).map()
+
+
+def test_spins_whose_constraints_clash_are_an_error_at_any_weight():
+    s, pins = mrf.Spin("s", (1, 4)), np.array([[np.inf, 0.1, 0.1, -np.inf]])
+    either = mrf.clique(mrf.SITE)(lambda s, down, up: jnp.where(s > 0, up, down))
+    for energy in mrf.ising_field(s, pins) + mrf.ising_coupling(s, J=np.inf), either(s, abs(pins), abs(pins)):
+        posterior = mrf.compile(0.01 * energy)
+        for solve in posterior.map, lambda posterior=posterior: posterior.sample(KEY):
+            with pytest.raises(mrf.SolveError, match="forbidden"):
+                solve()
+
+
+def test_clusters_do_not_merge_more_readily_than_they_split():
+    """The first two spins are up with the chance 0.047, behind a barrier that no chain crosses either way."""
+    s = mrf.Spin("s", (1, 4))
+    posterior = mrf.compile(mrf.ising_field(s, np.array([[-30.75, -30.75, 200, 200]])) + mrf.ising_coupling(s, J=60))
+    draws = posterior.sample(KEY, init={"s": np.array([[-1.0, -1, 1, 1]])})
+    assert draws.probability["s"][0, 0] < 0.1

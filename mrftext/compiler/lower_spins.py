@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from ..energy.algebra import total
 from ..energy.fields import Discrete, Values, float_dtype
-from ..energy.infinities import restore, saturate, saturated
+from ..energy.infinities import FORBIDDING, restore, saturate, saturated
 from ..energy.stages import apart
 from ..energy.stencils import Offset, Stencil
 from ..energy.terms import Family, Term
@@ -67,7 +67,7 @@ def _fields_and_couplings(
             (field,) = once_or_each(family, functools.partial(_expand, family, False)).fields
             own += family.placement.spread(field, family.slots[0][1], shape)
     usual = jnp.abs(own).mean()
-    limit = jnp.where(usual > 1e-3, DOMINANCE * usual, jnp.inf)
+    limit = jnp.where(usual > 0, DOMINANCE * usual, jnp.inf)
 
     h = own
     couplings: dict[Offset, jax.Array] = {}
@@ -116,6 +116,9 @@ def _expand(family: Family, even: bool, knowns: Any) -> _Expansion:
     energy = functools.cache(functools.partial(_energy_with_down, family, knowns))
     if even and len(slots) == 2:
         return _Expansion([], [(energy(0) - energy()) / 2])
+    if len(slots) == 1:
+        possible = (energy() < FORBIDDING) | (energy(0) < FORBIDDING)
+        return _Expansion([jnp.where(possible, (energy(0) - energy()) / 2, jnp.nan)], [])
     pairs = list(itertools.combinations(slots, 2))
     couplings = [((energy(a) - energy()) + (energy(b) - energy(a, b))) / 4 for a, b in pairs]
     shares = [sum(J for pair, J in zip(pairs, couplings, strict=True) if a in pair) for a in slots]

@@ -11,6 +11,8 @@ from .terms import Term
 
 HUGE = 2.0**103
 """About 1e31, so that float32 holds the sum of many millions."""
+FORBIDDING = 2.0**80
+"""About 1e24. A cost this large counts as infinite, since a weight may have scaled `HUGE` down."""
 
 
 def saturate(value: Any) -> Any:
@@ -29,4 +31,4 @@ def saturated(term: Term) -> Term:
 
 def restore(energy: jax.Array) -> jax.Array:
     """An energy that holds a saturated cost is infinite."""
-    return jnp.where(jnp.abs(energy) >= HUGE / 4, jnp.sign(energy) * jnp.inf, energy)
+    return jnp.where(jnp.abs(energy) >= FORBIDDING, jnp.sign(energy) * jnp.inf, energy)

@@ -15,7 +15,7 @@ POOLED_R_HAT = 1.1
 """The chains have not mixed if R-hat, from variances summed over the sites, is above this..."""
 STUCK_R_HAT, STUCK_SHARE = 2.0, 1e-3
 """...or if more than this share of the sites is above this. The largest R-hat of a million is mostly chance."""
-APART = 25
+SEPARATED = 25
 """But not at one site where the variance between the chains is this many times that within them."""
 LEAST_ESS = 40
 """With fewer effective draws, pooled over the sites, a standard deviation is uncertain by more than a tenth."""
@@ -79,9 +79,9 @@ def summarise(field: Field, sums: Sums, samples: int, batches: int) -> Summary:
     rounding = 0 if real else DISCRETE_ROUNDING
     r_hat, ess = variances.r_hat(rounding), variances.ess(chains, samples, batches)
 
-    apart = (variances.of_chains > rounding) & (variances.of_chains > APART * (variances.total - variances.of_chains))
-    mixed = (pooled.r_hat(rounding) <= POOLED_R_HAT) & (jnp.mean(r_hat > STUCK_R_HAT) <= STUCK_SHARE) & ~apart.any()
-    mixed &= pooled.ess(chains, samples, batches) >= LEAST_ESS
+    separated = variances.of_chains > jnp.maximum(rounding, SEPARATED * (variances.total - variances.of_chains))
+    mixed = (pooled.r_hat(rounding) <= POOLED_R_HAT) & (jnp.mean(r_hat > STUCK_R_HAT) <= STUCK_SHARE)
+    mixed &= ~separated.any() & (pooled.ess(chains, samples, batches) >= LEAST_ESS)
     std = jnp.sqrt(variances.total)
     if real:
         return Summary(average, std, None, r_hat, ess, mixed & (pooled.within > 0))

@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 
 from ..energy.fields import Discrete, Values
+from ..energy.infinities import FORBIDDING
 from ..energy.stencils import Offset, Placement, back
 from ..energy.terms import Slot
 from .lattice import Lattice
-from .problems import everywhere, shifted
+from .problems import everywhere, largest, shifted
 
 
 class Cliques(NamedTuple):
@@ -194,6 +195,19 @@ class SpinProblem(DiscreteProblem):
     def ties(self, name: str) -> dict[Offset, jax.Array]:
         tables = {step: jnp.minimum(table.down_up, table.up_down) for step, table in self.tables.items()}
         return {step: 2 * J for step, J in self.couplings.items()} | tables
+
+    def forbids(self, spins: Callable[[], jax.Array]) -> jax.Array:
+        """Whether `spins()` break a constraint. Only one between a pair can clash with another."""
+
+        def broken() -> jax.Array:
+            s = spins()
+            costs = [-self.h * s, *(-J * s * shifted(s, step) for step, J in self.planes().items())]
+            for step, table in self.tables.items():
+                costs.append(jax.lax.select_n(2 * (s > 0) + (shifted(s, step) > 0), *table))
+            return ~everywhere([cost < FORBIDDING for cost in costs])
+
+        constrained = largest([jnp.zeros(()), self.couplings, self.tables]) >= FORBIDDING
+        return jax.lax.cond(constrained, broken, lambda: jnp.array(False))
 
     def sound(self) -> jax.Array:
         """Whether the energy is a number."""

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from ..energy.fields import Values
+from ..energy.infinities import FORBIDDING
 from .annealing import anneal
 from .discrete import SpinProblem
 from .estimate import Budget, Estimate, Status, first_status
@@ -120,7 +121,7 @@ def relax(problem: SpinProblem, start: Values | None, budget: Budget, wanted: An
     status = first_status(
         (~problem.sound() | jnp.isnan(last.energy), Status.NOT_FINITE),
         ((residual > tol) | (last.progress.gap > AVOIDABLE * last.against), Status.OUT_OF_ITERATIONS),
-        (last.energy == jnp.inf, Status.NOT_FINITE),
+        ((last.energy == jnp.inf) | (last.against >= FORBIDDING), Status.NOT_FINITE),
         otherwise=Status.CONVERGED,
     )
     return Estimate.of(values(last.progress), last.energy, residual, status, certified=True, gap=gap)

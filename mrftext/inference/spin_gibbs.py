@@ -166,7 +166,8 @@ class SpinKernel(Kernel):
         return {self.problem.name: 2 * self.to_grid(state[0]).astype(self.problem.h.dtype) - 1}
 
     def status(self, state: Any) -> jax.Array:
-        return jnp.where(self.problem.sound(), Status.CONVERGED, Status.NOT_FINITE)
+        forbidden = self.problem.forbids(lambda: self.values(state)[self.problem.name])
+        return jnp.where(self.problem.sound() & ~forbidden, Status.CONVERGED, Status.NOT_FINITE)
 
     def tally(self, state: Any) -> dict[str, Any]:
         # With the margins: asked for just the slice that was written, XLA may work the update out again.

@@ -1,6 +1,7 @@
 """Moves for sites that must agree. No such site can change alone, so each tied cluster also changes as a whole.
 
-This is Swendsen and Wang's move with a bond on every tie that holds: the chance of a missing bond is `exp(-TIE)`.
+This is Swendsen and Wang's move with partial decoupling. A bond carries `TIE` times the temperature of a pair's cost,
+so a tie that holds lacks one only with the chance `exp(-TIE)`. The rest of the cost stays in the clusters' draw.
 """
 
 import functools
@@ -66,13 +67,15 @@ class TiedKernel(Kernel):
         if not self.ties:
             return state
         threshold = self._threshold(temperature)
+        carried = threshold if self.threshold is None else jnp.zeros_like(threshold)  # a search need not be reversible
 
         def move(loop: tuple[Any, Any]) -> tuple[Any, Any]:
             values = self.inner.values(loop[0])
             start_key, *keys = jax.random.split(jax.random.fold_in(key, 1), 1 + len(self.ties))
             for (name, ties), own in zip(self.ties.items(), keys, strict=True):
                 tied = {step: cost >= threshold for step, cost in ties.items()}
-                values = values | {name: _move_clusters(self.problem, name, values, tied, own, temperature)}
+                moved = _move_clusters(self.problem, name, values, tied, own, temperature, carried)
+                values = values | {name: moved}
             return self.inner.start(start_key, values, temperature), False
 
         return jax.lax.while_loop(lambda loop: loop[1], move, (state, self.strongest >= threshold))[0]
@@ -97,6 +100,7 @@ def _move_clusters(
     tied: dict[Offset, jax.Array],
     key: jax.Array,
     temperature: jax.Array,
+    carried: jax.Array,
 ) -> jax.Array:
     """Draw a new common state for some clusters that share no clique, each from its conditional distribution."""
     value, states = values[name], jnp.asarray(problem.fields[name].states)
@@ -115,6 +119,13 @@ def _move_clusters(
             owner = functools.reduce(jnp.maximum, (cliques.placement.read(owners, offset) for offset in offsets))
             excess = problem.excess(cliques, name, values, chosen)
             energies = energies.at[:, owner].add(excess, mode="drop", wrap_negative_indices=False)
+    # What a bond would carry is no gain for a cluster that comes to agree with a tied neighbour.
+    meetings = jnp.zeros((len(states), *value.shape))
+    for step, tie in tied.items():
+        parted = tie & shifted(inside, step) & ~bonds[step]
+        for pairs, towards in (parted, step), (shifted(parted, back(step)), back(step)):
+            meetings += pairs & (shifted(value, towards) == states[:, None, None])
+    energies = energies.at[:, owners].add(carried * meetings, mode="drop", wrap_negative_indices=False)
     for whole in problem.wholes:
         if name in whole.names:
             energies += problem.excess(whole, name, values, chosen)[:, None]

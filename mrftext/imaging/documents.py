@@ -13,6 +13,7 @@ from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from .arrays import as_page, scaled_numbers
+from .flips import flip_rate as flip_rate
 from .levels import Grey, is_negative
 from .masks import Mask, as_mask
 from .reals import as_real
@@ -43,14 +44,6 @@ def bit_plane(page: ArrayLike, plane: int = 8) -> Mask:
     if not 1 <= plane <= 8:
         raise ValueError(f"A bit plane is numbered from 1 to 8; got {plane}.")
     return (np.rint(as_page(page).clip(0, 1) * 255).astype(np.uint8) >> (plane - 1) & 1).astype(bool)
-
-
-def flip_rate(mask: ArrayLike) -> float:
-    """The share of pixels flipped at random: how often one differs from eight neighbours that all agree."""
-    mask = as_mask(mask)
-    around = ndimage.convolve(mask.astype(np.uint8), _EIGHT.astype(np.uint8), mode="mirror") - mask
-    agreed = (around == 0) | (around == 8)
-    return float(np.mean(mask[agreed] != (around[agreed] == 8))) if agreed.any() else 0.0
 
 
 def even_paper(page: ArrayLike, window: int = 0) -> tuple[Grey, int]:

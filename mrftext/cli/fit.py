@@ -49,7 +49,7 @@ def fit(
         if output.exists():
             raise ValueError(f"{output} exists, and would be lost. Delete it, or choose another name.")
         check_place(output)
-        pairs = read_pairs(folder, bursts=job == Job.superres, max_pixels=max_pixels)
+        pairs = read_pairs(folder, bursts=job == Job.superres, colour=job == Job.binarize, max_pixels=max_pixels)
         output.parent.mkdir(parents=True, exist_ok=True)
     with working(shown=False):
         checkpoint = output.with_suffix(".checkpoint.npz")

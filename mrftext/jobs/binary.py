@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..imaging.arrays import as_grey
+from ..imaging.arrays import as_grey, scaled_image
 from ..imaging.tiles import LARGEST
 from .loader import ModelSource, load
 from .restore import Restoration, restore
@@ -46,9 +46,19 @@ def denoise(
     return _ink("denoise", data, model, uncertainty, seed, tile, settings)
 
 
+def colour_of(job: str, data: Any) -> np.ndarray | None:
+    """The page as `(rows, columns, 3)` float32, if it has any colour and the job reads it."""
+    if job != "binarize" or np.ndim(data) < 3:
+        return None
+    pixels = scaled_image(data, colour=True).pixels
+    return pixels if pixels.ndim == 3 else None
+
+
 def _ink(
     job: str, data: Any, model: ModelSource, uncertainty: bool, seed: int, tile: int | None, settings: dict[str, Any]
 ) -> Restoration:
     chosen = load(model, job)
-    result = restore(chosen, (as_grey(data),), "s", settings, uncertainty=uncertainty, seed=seed, tile=tile)
+    page = as_grey(data)
+    colour = colour_of(job, data)
+    result = restore(chosen, (page,), "s", settings, uncertainty=uncertainty, seed=seed, tile=tile, colour=colour)
     return dataclasses.replace(result, image=(result.image <= 0).astype(np.float32))

@@ -16,6 +16,7 @@ from ..learning.checkpoints import Checkpoint
 from ..learning.fit import Fit
 from ..learning.objectives import automatic
 from ..learning.training import train
+from .binary import colour_of
 from .loader import Model, ModelSource, load
 from .parts import part
 from .restore import prepare
@@ -110,7 +111,7 @@ def _ink_pair(model: Model, name: str, data: Any, truth: Any, settings: dict[str
     _check_size(name, truth, page, 1)
     if model.job == "denoise" and np.mean((page - page.mean()) * truth) > 1e-3:
         raise ValueError(f"The truth of {name} is the negative of its page. They must have one polarity.")
-    return _Pair((page,), _keywords(model, (page,), settings), truth)
+    return _Pair((page,), _keywords(model, (page,), settings, colour_of(model.job, data)), truth)
 
 
 def _check_size(name: str, truth: np.ndarray, image: np.ndarray, zoom: int) -> None:
@@ -122,8 +123,10 @@ def _check_size(name: str, truth: np.ndarray, image: np.ndarray, zoom: int) -> N
         )
 
 
-def _keywords(model: Model, inputs: tuple[Any, ...], settings: dict[str, Any]) -> dict[str, Any]:
-    keywords = prepare(model, inputs, settings)
+def _keywords(
+    model: Model, inputs: tuple[Any, ...], settings: dict[str, Any], colour: np.ndarray | None = None
+) -> dict[str, Any]:
+    keywords = prepare(model, inputs, settings, colour)
     if "network" not in keywords or model.margin is None:
         raise ValueError(
             f"Model {model.name} cannot be fine-tuned: it needs a MARGIN, and a `network` from `prepare`. "

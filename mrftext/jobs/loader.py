@@ -20,6 +20,8 @@ RESERVED = {
     "binarize": {"tile"},
     "denoise": {"tile"},
 }
+COLOUR = "colour"
+"""The keyword under which `binarize` offers the page's colour to a model's hooks."""
 
 ModelSource = str | os.PathLike[str] | ModuleType
 
@@ -60,18 +62,28 @@ class Model:
 
     @functools.cached_property
     def defaults(self) -> dict[str, Any]:
-        """The settings: every keyword of a hook that has a default."""
+        """The settings: every keyword of a hook that has a default, but for the page's colour."""
         keywords = (parameter for hook in HOOKS for parameter in self._parameters(hook))
         defaults: dict[str, Any] = {}
         for keyword in keywords:
             if keyword.default is not keyword.empty and defaults.get(keyword.name) is None:
                 defaults[keyword.name] = keyword.default
+        if self.colour_hooks:
+            defaults.pop(COLOUR, None)
         return defaults
+
+    @functools.cached_property
+    def colour_hooks(self) -> frozenset[str]:
+        """The hooks that ask for the page's colour. A default other than `None` makes `colour` a plain setting."""
+        named = {hook: p for hook in (*HOOKS, "loss") for p in self._parameters(hook) if p.name == COLOUR}
+        is_setting = any(p.default is not None and p.default is not p.empty for p in named.values())
+        return frozenset(named if self.job == "binarize" and not is_setting else ())
 
     def check(self, settings: Iterable[str]) -> None:
         """Refuse settings that no hook takes."""
         for name in settings:
-            if not any(name == parameter.name for hook in (*HOOKS, "loss") for parameter in self._parameters(hook)):
+            named = any(name == parameter.name for hook in (*HOOKS, "loss") for parameter in self._parameters(hook))
+            if not named or (name == COLOUR and self.colour_hooks):
                 known = ", ".join(self.defaults) or "none"
                 raise ValueError(f"Model {self.name} has no setting {name!r}. Its settings are: {known}.")
 

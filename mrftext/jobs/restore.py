@@ -11,7 +11,7 @@ import numpy as np
 from ..imaging.tiles import LARGEST, Tile, stitch
 from .doubt import of_grey, of_ink
 from .inference import at_once, infer
-from .loader import Model
+from .loader import COLOUR, Model
 from .parts import check_tile, cover, part
 
 log = logging.getLogger("mrftext")
@@ -48,10 +48,11 @@ def restore(
     uncertainty: bool,
     seed: int,
     tile: int | None = LARGEST,
+    colour: np.ndarray | None = None,
 ) -> Restoration:
     """Run `model` on `inputs` and return the finished value of `field`, in tiles if the model has a margin."""
     check_tile(tile)
-    keywords = prepare(model, inputs, settings)
+    keywords = prepare(model, inputs, settings, colour)
     tiles = cover(model, inputs, tile)
     numbers = {tuple(tile.origin): n for n, tile in enumerate(tiles)}
     converged, errors = list[bool](), list[float]()
@@ -87,19 +88,28 @@ def restore(
     spread = np.asarray(grids["probability" if binary else "std"], np.float32) if uncertainty else None
     doubt = None if error is None else of_ink(error, image > 0) if binary else of_grey(error, image)
     used = {"model": model.name, **_plain(keywords)}
+    if model.colour_hooks:
+        used.pop(COLOUR, None)
     return Restoration(image, spread, grids.get("probability"), all(converged), used, doubt)
 
 
-def prepare(model: Model, inputs: tuple[Any, ...], settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords for the other hooks: the defaults, the settings, and what `prepare` finds on the whole page."""
+def prepare(
+    model: Model, inputs: tuple[Any, ...], settings: Mapping[str, Any], colour: np.ndarray | None = None
+) -> dict[str, Any]:
+    """The keywords for the other hooks: the defaults, the settings, and what `prepare` finds on the whole page.
+
+    `colour` is the page as `(rows, columns, 3)`, if it has any. It joins them only if one of those hooks names it.
+    """
     model.check(settings)
     log.info("Preparing")
-    prepared = model.call("prepare", inputs, model.defaults | dict(settings), absent={})
+    for_prepare = {COLOUR: colour} if "prepare" in model.colour_hooks else {}
+    for_others = {COLOUR: colour} if model.colour_hooks - {"prepare"} else {}
+    prepared = model.call("prepare", inputs, {**model.defaults, **settings, **for_prepare}, absent={})
     if not isinstance(prepared, Mapping):
         raise ValueError(f"`prepare` of model {model.name} must return a dict of keywords.")
     # A setting that `prepare` was not shown still beats what it found.
     unseen = {name: value for name, value in settings.items() if not model.takes("prepare", name)}
-    return {**model.defaults, **settings, **prepared, **unseen}
+    return {**model.defaults, **settings, **for_others, **prepared, **unseen}
 
 
 def _plain(keywords: Mapping[str, Any]) -> dict[str, Any]:

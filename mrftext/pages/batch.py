@@ -130,7 +130,7 @@ class _Run:
 
     def _pages(self) -> Iterator[tuple[_Place, Page]]:
         """The pages that are still to do, each decoded when the engine has room for it."""
-        colour = self.recipe.job == "superres"
+        colour = self.recipe.job != "denoise"
         for index, task in enumerate(self.todo, 1):
             document = None
             try:

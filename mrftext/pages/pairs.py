@@ -12,8 +12,13 @@ from .paths import sources
 from .read import read
 
 
-def read_pairs(folder: Path, *, bursts: bool, max_pixels: int = MAX_PIXELS) -> dict[str, tuple[Any, Any]]:
-    """Each `(data, truth)` by its name. A burst is a file of several pages, or a folder `images/NAME/`."""
+def read_pairs(
+    folder: Path, *, bursts: bool, colour: bool = False, max_pixels: int = MAX_PIXELS
+) -> dict[str, tuple[Any, Any]]:
+    """Each `(data, truth)` by its name. With `colour`, data that has any keeps it.
+
+    A burst is a file of several pages, or a folder `images/NAME/`.
+    """
     if not ((folder / "images").is_dir() and (folder / "truth").is_dir()):
         raise ValueError(f"{folder} must hold the folders images and truth, whose files pair up by name.")
     truths = _by_stem(folder / "truth", set())
@@ -22,12 +27,13 @@ def read_pairs(folder: Path, *, bursts: bool, max_pixels: int = MAX_PIXELS) -> d
         found, lacking = (truths[name], "images") if name in truths else (images[name], "truth")
         raise ValueError(f"{found[0]} has no partner of the same name in {folder / lacking}.")
 
-    def pages(paths: list[Path]) -> list[Scaled]:
-        return [Scaled(page.pixels, page.white) for path in paths for page in read(path, max_pixels=max_pixels)]
+    def pages(paths: list[Path], colour: bool) -> list[Scaled]:
+        found = (page for path in paths for page in read(path, max_pixels=max_pixels, colour=colour))
+        return [Scaled(page.pixels, page.white) for page in found]
 
     pairs: dict[str, tuple[Any, Any]] = {}
     for name in sorted(truths):
-        data, truth = pages(images[name]), pages(truths[name])
+        data, truth = pages(images[name], colour), pages(truths[name], colour=False)
         groups = [data] if bursts and len(truth) == 1 else [[page] for page in data]
         if len(groups) != len(truth):
             raise ValueError(f"{name} has {len(data)} pages in {folder / 'images'}, and {len(truth)} in its truth.")

@@ -1,6 +1,7 @@
 """The super-resolution job."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,14 @@ import numpy as np
 from ..imaging.arrays import as_burst, as_grey
 from ..imaging.camera import Camera
 from ..imaging.tiles import LARGEST
-from ..learning.camera import estimate_camera
+from ..learning.camera import Calibration, estimate_camera
+from .channels import text_channels
 from .limits import MAX_PIXELS
 from .loader import ModelSource, load
 from .restore import Restoration, log, restore
+
+SURVEYED_FRAMES = 3
+"""The colours of the text are found on this many frames, since the first may be blank or of another page."""
 
 
 def superres(
@@ -33,7 +38,7 @@ def superres(
 
     Args:
         data: one frame, or a sequence of frames of one size; grey or colour, integers or floats in [0, 1].
-            Colour frames give a colour image.
+            Colour frames give a colour image, and `settings["channels"]` lists the mixtures of colours restored.
         model: a ready-made model's name, or the path of a model file. `"auto"` is `learned_superres`, or
             `park2005` if `examples` are given.
         uncertainty: also find each pixel's posterior standard deviation.
@@ -53,20 +58,53 @@ def superres(
     if "examples" in settings:
         settings["examples"] = [as_grey(example) for example in _listed(settings["examples"])]
 
-    log.info("Estimating the camera")
-    camera, matched, kept = estimate_camera(frames, zoom, psf=psf, noise=noise, shifts=shifts, angles=angles)
-    result = restore(chosen, (matched, camera), "x", settings, uncertainty=uncertainty, seed=seed, tile=tile)
-    image = result.image
-    if any(frame.ndim == 3 for frame in images):
-        from .colour import colourise  # It imports the compiler, which a grey page may never need.
+    def restore_grey(grey: np.ndarray, shifts: Any, angles: Any) -> tuple[Calibration, Restoration]:
+        log.info("Estimating the camera")
+        found = estimate_camera(grey, zoom, psf=psf, noise=noise, shifts=shifts, angles=angles)
+        inputs = found.frames, found.camera
+        return found, restore(chosen, inputs, "x", settings, uncertainty=uncertainty, seed=seed, tile=tile)
 
-        tints = [np.broadcast_to(np.atleast_3d(images[n]) - frames[n, ..., None], (*frames[0].shape, 3)) for n in kept]
-        image = colourise(image, matched[..., None] + tints, camera, tile)
+    if any(image.ndim == 3 for image in images):
+        colour = np.stack([np.broadcast_to(np.atleast_3d(image), (*frames[0].shape, 3)) for image in images])
+        (camera, _, kept), result = _restore_colour(restore_grey, colour, shifts, angles, tile)
+    else:
+        (camera, _, kept), result = restore_grey(frames, shifts, angles)
     used: dict[str, Any] = {"zoom": camera.zoom, "dropped": sorted(set(range(len(frames))) - set(kept))}
     for name in ("psf", "noise", "shifts", "angles"):
         value = getattr(camera, name)
         used[name] = None if value is None else np.asarray(value, float).round(6).tolist()
-    return dataclasses.replace(result, image=np.clip(image, 0, 1), settings=used | result.settings)
+    return dataclasses.replace(result, image=np.clip(result.image, 0, 1), settings=used | result.settings)
+
+
+def _restore_colour(
+    restore_grey: Callable[[np.ndarray, Any, Any], tuple[Calibration, Restoration]],
+    colour: np.ndarray,
+    shifts: Any,
+    angles: Any,
+    tile: int | None,
+) -> tuple[Calibration, Restoration]:
+    """Restore each channel that carries text. The first places the frames; each has its own blur and noise."""
+    from .colour import Restored, colourise  # It imports the compiler, which a grey page may never need.
+
+    channels = text_channels(colour[:SURVEYED_FRAMES])
+    first, *others = channels
+    found, result = restore_grey(first.of(colour), shifts, angles)
+    colour = colour[found.used]
+    colour += (found.frames - first.of(colour))[..., None] * first.axis  # The brightness was matched.
+    results = [result]
+    results += [restore_grey(other.of(colour), found.camera.shifts, found.camera.angles)[1] for other in others]
+    restored = [
+        Restored(channel, part.image, part.uncertainty) for channel, part in zip(channels, results, strict=True)
+    ]
+    image, uncertainty = colourise(restored, colour, found.camera, tile)
+    return found, dataclasses.replace(
+        result,
+        image=image,
+        uncertainty=uncertainty,
+        converged=all(part.converged for part in results),
+        doubt=max((part.doubt for part in results if part.doubt is not None), default=None),
+        settings=result.settings | {"channels": [each.weights.astype(float).round(3).tolist() for each in channels]},
+    )
 
 
 def automatic(examples: bool) -> str:

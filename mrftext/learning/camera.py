@@ -10,6 +10,7 @@ from ..imaging.arrays import as_stack
 from ..imaging.camera import Camera
 from ..imaging.levels import find_strokes, ink_depth
 from ..imaging.text import text_size
+from .compression import jpeg_error
 from .evidence import Fit, Patches, maximise_evidence
 from .registration import Pose, Reference, turn
 
@@ -24,6 +25,20 @@ REACH = 3.5
 """An estimated blur is followed for this many of its widths, which hold all but 0.1% of it."""
 LEAST_NOISE = 0.004
 """The camera is never exact, so data are not trusted further than about one grey level."""
+MISFIT_MARGIN = 1.3
+"""The noise is at least this many times what the rigid motion leaves unexplained."""
+LEAST_PSF = 0.25
+"""In frame pixels. A pixel's own area blurs that much."""
+TEXT_SIZES = 8, 64
+"""The font sizes, in pixels of the result, for which the evidence has a prior."""
+LONE_MISFIT = 0.05
+"""One frame fits any blur exactly, so the error of a Gaussian one is assumed: this share of the text's spread."""
+TEXT_SOFTNESS = 0.2
+"""In frame pixels. From one frame, the evidence finds about this much blur on top of the true one, in quadrature."""
+SMALL_TYPE, LONE_PSF_SHARES = (6, 12), (0.85, 0.97)
+"""Font sizes in frame pixels, and the share of one frame's blur that is believed at each. Too much harms more."""
+MOST_LONE_PSF = 0.1
+"""In font sizes. More blur than this merges the letters, and undoing it from one frame would invent others."""
 
 
 class Calibration(NamedTuple):
@@ -63,24 +78,44 @@ def estimate_camera(
 
     placed = list(poses.values())
     # What the rigid motion leaves unexplained, in a scene that is not flat, must be treated as noise.
-    least = max(LEAST_NOISE, 1.3 * float(np.mean([pose.misfit for pose in placed[1:]] or 0)))
-    least = max(least, _plain_noise(frames[0])) if len(frames) == 1 and min(frames.shape[1:]) >= SMALLEST else least
+    least = max(LEAST_NOISE, MISFIT_MARGIN * float(np.mean([pose.misfit for pose in placed[1:]] or 0)))
     fit = Fit(float(known.psf), float(known.noise), np.zeros((min(len(placed), FRAMES), 2)))
     if free and min(frames.shape[1:]) >= SMALLEST:
-        fit = fit._replace(noise=max(_noise(frames[0]), least)) if noise is None else fit
-        # Where the frames share too little for a patch, the first alone still tells the blur and the noise.
-        if groups := _patches(frames[:FRAMES], placed[:FRAMES], zoom) or _patches(frames[:1], placed[:1], zoom):
-            fit = maximise_evidence(groups, fit, free, float(np.clip(zoom * text_size(frames[0]), 8, 64)), zoom, least)
+        fit = _fit(frames[:FRAMES], placed[:FRAMES], zoom, fit, free, least)
     found = zoom * np.array([pose.shift for pose in placed])
     found[:FRAMES] += [turn(-pose.angle) @ move for pose, move in zip(placed, fit.moves, strict=False)]
     turned = [pose.angle for pose in placed] if any(pose.angle for pose in placed) else None
     radius = None
     if psf is None:
-        psf = max(fit.psf, 0.25 * zoom)  # a pixel's own area blurs that much
+        psf = max(fit.psf, LEAST_PSF * zoom)
         # Each radius is compiled anew, so it goes in coarse steps: pages from one scanner then share a program.
         radius = zoom * max(2, math.ceil((REACH * psf - 0.5) / zoom))
     camera = Camera(zoom, psf, max(fit.noise, least) if noise is None else noise, found, turned, radius)
     return Calibration(camera, frames, list(poses))
+
+
+def _fit(frames: np.ndarray, poses: list[Pose], zoom: int, start: Fit, free: set[str], least_noise: float) -> Fit:
+    """`start` with its `free` parts estimated."""
+    # Where the frames share too little for a patch, the first alone still tells the blur and the noise.
+    groups = _patches(frames, poses, zoom) or _patches(frames[:1], poses[:1], zoom)
+    alone = len(frames) == 1
+    if "noise" in free:
+        if alone:
+            spread = groups[0].values.std() if groups else 0.0
+            least_noise = max(least_noise, _plain_noise(frames[0]), jpeg_error(frames[0]), LONE_MISFIT * spread)
+        start = start._replace(noise=max(_noise(frames[0]), least_noise))
+    if not groups:
+        return start
+    size = text_size(frames[0])
+    fit = maximise_evidence(groups, start, free, float(np.clip(zoom * size, *TEXT_SIZES)), zoom, least_noise)
+    return fit._replace(psf=_cautious(fit.psf, size, zoom)) if alone and "psf" in free else fit
+
+
+def _cautious(psf: float, size: float, zoom: int) -> float:
+    """The evidence's blur for one frame, less its bias, and lower still on small type."""
+    variance = max(psf**2 - (TEXT_SOFTNESS * zoom) ** 2, 0)
+    share = float(np.interp(size, SMALL_TYPE, LONE_PSF_SHARES))
+    return min(share * math.sqrt(variance), MOST_LONE_PSF * zoom * size)
 
 
 def _register(frames: np.ndarray, angles: np.ndarray, *, rotate: bool) -> dict[int, Pose]:

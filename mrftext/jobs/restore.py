@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..imaging.tiles import LARGEST, Tile, stitch
-from .doubt import of_grey, of_ink
+from .doubt import of_grey, of_ink, with_losses
 from .inference import at_once, infer
 from .loader import COLOUR, Model
 from .parts import check_tile, cover, part
@@ -87,6 +87,8 @@ def restore(
         raise ValueError(f"Model {model.name} gives no probability of ink: its field 's' is not a Spin.")
     spread = np.asarray(grids["probability" if binary else "std"], np.float32) if uncertainty else None
     doubt = None if error is None else of_ink(error, image > 0) if binary else of_grey(error, image)
+    if binary and image.shape == inputs[0].shape:
+        doubt = with_losses(doubt or 0.0, model.job, inputs[0], colour, image > 0)
     used = {"model": model.name, **_plain(keywords)}
     if model.colour_hooks:
         used.pop(COLOUR, None)

@@ -12,9 +12,9 @@ from pathlib import Path
 import jax
 
 NEED_DATA = ["ising_map", "books", "binarization", "denoising", "calibration", "unknown_camera", "formats"]
-NEED_DATA += ["learned_books", "ocr", "learned_pages"]
+NEED_DATA += ["learned_books", "ocr", "learned_pages", "readable", "thumbnails"]
 NAMES = ["quadratic_map", "own_prior", "batch", "patch_search", "gibbs", "gaussian_posterior", "methods", "commands"]
-NAMES += ["archive", "large_pages", *NEED_DATA]
+NAMES += ["archive", "large_pages", "everyday", *NEED_DATA]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,7 +15,7 @@ def doxa(name, page):
     import doxapy
 
     method = doxapy.Binarization(getattr(doxapy.Binarization.Algorithms, name))
-    grey = np.rint(255 * page).astype(np.uint8)
+    grey = np.rint(255 * mrf.as_grey(page)).astype(np.uint8)
     method.initialize(grey)
     result = np.empty_like(grey)
     method.to_binary(result, {})
@@ -32,7 +32,7 @@ def rows(data):
     found = {}
     for name in [*YEARS, "phibd", "bickley"]:
         found[name] = []
-        for page, truth in labelled(data, name):
+        for page, truth in labelled(data, name, colour=True):
             masks = [doxa(peer, page) for peer in PEERS] + [mrf.binarize(page, model=m).image < 0.5 for m in MODELS]
             found[name].append([mrf.metrics.f_measure(mask, truth) for mask in masks])
         yield row(name, found[name])

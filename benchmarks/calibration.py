@@ -39,7 +39,7 @@ def ink_error(job, pairs, **settings):
 
 def ink_rows(data):
     for model, year in [("learned_binarize", "2013"), ("learned_binarize", "2016"), ("howe2013", "2016")]:
-        yield model, f"DIBCO {year}", f"{ink_error(mrf.binarize, labelled(data, year), model=model):.3f}"
+        yield model, f"DIBCO {year}", f"{ink_error(mrf.binarize, labelled(data, year, colour=True), model=model):.3f}"
     for model, pages in [("learned_denoise", book_pages(data, UNSEEN)), ("chen2020", list(book_pages(data))[1::2])]:
         crops = [page[700:1212, 500:1012] for page in pages]
         pairs = [(flipped(crop, 0.1), ~crop) for crop in crops]

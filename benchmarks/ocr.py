@@ -24,7 +24,7 @@ from .pages import UNSEEN, book_pages
 PLAIN = str.maketrans({"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'"})
 SCAN_DPI = 300
 TRUTH_DPI = 150
-ONE_BLOCK = "6"
+ONE_BLOCK = 6
 """Tesseract's page segmentation mode. Its default finds no text on a badly blurred page, and so reads none."""
 
 
@@ -32,10 +32,10 @@ def tidy(text):
     return " ".join(text.translate(PLAIN).replace("-\n", "").split())
 
 
-def tesseract(image, dpi):
+def tesseract(image, dpi, mode=ONE_BLOCK):
     file = io.BytesIO()
     Image.fromarray(np.rint(255 * np.clip(image, 0, 1)).astype(np.uint8)).save(file, "PNG")
-    command = ["tesseract", "-", "-", "--psm", ONE_BLOCK, "--dpi", str(dpi)]
+    command = ["tesseract", "-", "-", "--psm", str(mode), "--dpi", str(dpi)]
     threads = {**os.environ, "OMP_THREAD_LIMIT": "1"}
     return subprocess.run(command, input=file.getvalue(), capture_output=True, check=True, env=threads).stdout.decode()
 

@@ -9,12 +9,12 @@ UNSEEN = "de"
 """The books that no learned model was trained on."""
 
 
-def labelled(data, name):
-    """Each grey page of a binarisation set, with its true ink."""
+def labelled(data, name, colour=False):
+    """Each page of a binarisation set, with its true ink."""
     folder = data / "binarization" / name
     for path in sorted((folder / "images").iterdir()):
         (truth,) = (folder / "truth").glob(f"{path.stem}.*")
-        yield read(path)[0].pixels, read(truth)[0].pixels < 0.5
+        yield read(path, colour=colour)[0].pixels, read(truth)[0].pixels < 0.5
 
 
 def book_pages(data, books="abcde"):

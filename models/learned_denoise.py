@@ -15,7 +15,6 @@ import numpy as np
 from jax import Array
 
 import mrftext as mrf
-from mrftext.imaging.flips import halftones
 
 JOB = "denoise"
 MARGIN = 32
@@ -30,7 +29,7 @@ def prepare(page: np.ndarray, *, weights: str = "", rate: float = -1.0, keep: bo
     black = page < (dark + light) / 2
     keep = (rate == 0 or not weights) if keep is None else keep
     rate = rate if rate >= 0 else mrf.documents.flip_rate(black)
-    kept = halftones(black, rate) if keep and rate else np.full(page.shape, keep)
+    kept = mrf.documents.halftones(black, rate) if keep and rate else np.full(page.shape, keep)
     negative = black.mean() > 0.6
     return {"network": network, "dark": dark, "light": light, "rate": rate, "negative": negative, "keep": kept}
 
@@ -52,12 +51,11 @@ def energy(
     return mrf.ising_field(s, h) + mrf.edge_coupling(s, mrf.per_clique(right, down))
 
 
-def loss(truth: Array, page: Array, *, network: Any, dark: float, light: float, rate: float, negative: bool) -> Array:
+def loss(
+    truth: Array, page: Array, *, network: Any, dark: float, light: float, rate: float, negative: bool
+) -> mrf.Energy:
     """Nothing is kept here, so that the network learns from every pixel."""
-    from mrftext.learning.objectives import mean_field  # slow to import, and a job does not need it
-
-    declared = energy(page, network=network, dark=dark, light=light, rate=rate, negative=negative)
-    return mean_field(declared, {"s": truth}, jax.random.key(0))
+    return energy(page, network=network, dark=dark, light=light, rate=rate, negative=negative)
 
 
 def options() -> dict[str, Any]:

@@ -82,6 +82,7 @@ PAGES = {
     "documents.bit_plane": lambda page: mrf.documents.bit_plane(page, 7),
     "documents.even_paper": mrf.documents.even_paper,
     "documents.relief": mrf.documents.relief,
+    "documents.survey": mrf.documents.survey,
     "documents.two_levels": mrf.documents.two_levels,
     "documents.text_edges": lambda page: mrf.documents.text_edges(page, sigma=0.5, high=1.3, low=0.25),
     "documents.bright_outliers": lambda page: mrf.documents.bright_outliers(page, 1.0),
@@ -100,6 +101,7 @@ PAGES = {
 MASKS = {
     "signed_distance": mrf.signed_distance,
     "documents.flip_rate": mrf.documents.flip_rate,
+    "documents.halftones": lambda ink: mrf.documents.halftones(ink, 0.01),
     "documents.busiest": lambda ink: mrf.documents.busiest(ink, 8),
     "documents.most_stable": lambda ink: mrf.documents.most_stable([ink, ink[::-1], ink[::-1], ink, ink]),
     "metrics.f_measure": lambda ink: mrf.metrics.f_measure(ink, OTHER < 0.6),
@@ -121,6 +123,7 @@ DECLARATIONS = """Energy Posterior batch clique compile derived edge_coupling ed
 NO_IMAGE = """ConvergenceWarning DOWN DeclarationError Draws Estimate Fit Heat Labels NEIGHBOURS_4 NEIGHBOURS_8
     PatchIndex RIGHT Real Restoration SITE SolveError Spin Status Stencil load_weights new_unet patch render_text
     save_weights smooth_distance trace_edges calibration.Reliability documents.Edges documents.Relief Camera.cropped
+    documents.NEUTRAL documents.Overview documents.WHITE documents.below documents.overview
     Camera.grid Camera.replace Camera.tree_flatten Camera.tree_unflatten"""
 MISSING_DATA = """two_modes Camera.residual score metrics.score metrics.rmse metrics.psnr metrics.f_measure
     calibration.coverage calibration.rank_correlation calibration.reliability"""
@@ -131,7 +134,9 @@ def public_names():
     for name in mrf.__all__:
         value = getattr(mrf, name)
         if inspect.ismodule(value):
-            own = (key for key, member in vars(value).items() if getattr(member, "__module__", "") == value.__name__)
+            own = getattr(value, "__all__", None) or [
+                key for key, member in vars(value).items() if getattr(member, "__module__", "") == value.__name__
+            ]
             yield from (f"{name}.{key}" for key in own if not key.startswith("_"))
         elif value is mrf.Camera:
             yield from (f"Camera.{key}" for key in vars(value) if key == "__call__" or not key.startswith("_"))

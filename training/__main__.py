@@ -2,45 +2,58 @@
 
 import argparse
 import functools
+import math
+import os
 from pathlib import Path
 
 import mrftext as mrf
 from mrftext.jobs.fitting import network_optimizer
 from mrftext.learning.checkpoints import Checkpoint
 from mrftext.learning.training import train
-from mrftext.models import learned_binarize, learned_denoise, learned_superres
+from mrftext.models import learned_denoise, learned_superres
 
-from . import binarize, denoise, superres
+from . import binarize, denoise, superres, variants
 
 # Steps, examples in each, and the learning rate.
-PLANS = {"superres": (8400, 4, 2e-3), "binarize": (21000, binarize.BATCH, 1.3e-3), "denoise": (4500, 4, 2e-3)}
+PLANS = {"superres": (8400, 4, 2e-3), "denoise": (4500, 4, 2e-3)}
 
 
 def learn(job, data, checkpoint, steps):
     usual, batch, rate = PLANS[job]
     options = {"steps": steps or usual, "batch": batch, "optimizer": network_optimizer(rate, 0.04), "seed": 0}
-    source = {"superres": superres, "binarize": binarize, "denoise": denoise}[job]
+    source = {"superres": superres, "denoise": denoise}[job]
     pairs, start = functools.partial(source.example, data), {"network": source.fresh()}
-    if job == "binarize":
-        options |= {"objective": binarize.objective}
-    if job != "superres":
-        energy = functools.partial(learned_binarize.energy, bias=0.0) if job == "binarize" else learned_denoise.energy
-        return mrf.fit(energy, start, pairs, checkpoint=checkpoint, **options).parameters
+    if job == "denoise":
+        return mrf.fit(learned_denoise.energy, start, pairs, checkpoint=checkpoint, **options).parameters["network"]
 
     def loss(parameters, pair, key):
         return learned_superres.loss(pair[1], **pair[0], **parameters)
 
     saved = Checkpoint.of(checkpoint, start, generated=True)
-    return train(loss, start, pairs, checkpoint=saved, progress=True, **options)[0]
+    return train(loss, start, pairs, checkpoint=saved, progress=True, **options)[0]["network"]
+
+
+def learn_binarize(chosen, checkpoint):
+    network = binarize.learn(chosen.data, checkpoint, chosen.steps, chosen.minutes, chosen.workers)
+    if network is None:
+        raise SystemExit("The time is up. Run this again to go on.")
+    mrf.save_weights(chosen.work / "binarize-variants.npz", network, half=True)
+    return variants.shipped(network)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
-    parser.add_argument("job", choices=PLANS)
+    parser.add_argument("job", choices=["binarize", *PLANS])
     parser.add_argument("--data", type=Path, required=True, help="the folder with books/ and binarization/")
     parser.add_argument("--work", type=Path, default=Path("checkpoints"), help="the folder for checkpoints")
     parser.add_argument("--steps", type=int)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="for binarize: stop after this long")
+    parser.add_argument("--workers", type=int, default=os.cpu_count(), help="for binarize: processes that make pages")
     chosen = parser.parse_args()
     chosen.work.mkdir(parents=True, exist_ok=True)
-    found = learn(chosen.job, chosen.data, chosen.work / f"{chosen.job}.npz", chosen.steps)
-    mrf.save_weights(Path(__file__).parents[1] / "models" / f"learned_{chosen.job}.npz", found["network"], half=True)
+    checkpoint = chosen.work / f"{chosen.job}.npz"
+    if chosen.job == "binarize":
+        found = learn_binarize(chosen, checkpoint)
+    else:
+        found = learn(chosen.job, chosen.data, checkpoint, chosen.steps)
+    mrf.save_weights(Path(__file__).parents[1] / "models" / f"learned_{chosen.job}.npz", found, half=True)

@@ -1,183 +1,128 @@
-"""Examples for `learned_binarize`: labelled and rendered pages, under the damage that archives show."""
+"""Training both networks of `learned_binarize`, in batches that suit a GPU."""
 
-import copy
+import contextlib
 import functools
+import time
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy import ndimage
+import optax
 
 import mrftext as mrf
-from mrftext.learning.objectives import mean_field
+from mrftext.compiler.plan import plan
+from mrftext.disk import atomic
+from mrftext.jobs.fitting import network_optimizer
+from mrftext.learning.objectives import local_fields
+from mrftext.learning.training import pace_at
+from mrftext.models import learned_binarize as model
 
-from . import sources
-from .textures import between, clouds, halve, jpeg, ramp, step, window
-from .typeset import impression
+from . import pages, sources, variants
+from .stream import CHUNK, Pool, chunks
 
-PAGE, SIDE, BATCH = 240, 128, 6
-LEVELS = [(16, 1, 1), (32, 1, 1), (64, 1, 1), (64, 1, 0)]
+STEPS, BATCH, SIDE = 40_000, 32, 256
+RATE, DECAY = 2e-3, 0.04
+LEVELS = [(24, 0, 1), (40, 1, 1), (64, 1, 1), (96, 1, 1)]
+LAYOUT_LEVELS = [(24, 1, 1), (32, 1, 1), (48, 1, 1), (64, 1, 1), (64, 1, 0)]
+POOL, FIRST_CHUNKS, STEPS_PER_CHUNK = 4096, 16, 4
+VARIANT_SHARE, LAYOUT_SHARE = 0.15, 0.5
+"""Their weights in the loss."""
+FLOOR = 0.02
+"""A window's loss is the root of its cross-entropy plus this, so that a few hopeless ones do not drown the rest."""
+REPORT_EVERY = 500
 
 
 def fresh():
-    return {"unet": mrf.new_unet(4, 1, 3, LEVELS)}
+    return {
+        "unet": mrf.new_unet(9, 1, variants.COUNT, LEVELS),
+        "layout": mrf.new_unet(6, 0, 2, LAYOUT_LEVELS, seed=1),
+        "second": variants.fresh_second_pass(),
+    }
 
 
-def real(rng, data):
-    """A window of a labelled page: its grey, its ink, and the contrast of the whole page."""
-    page = sources.manuscript(rng, data)
-    scale = 1.0 if rng.random() < 0.5 else between(rng, 0.55, 1.7) if rng.random() < 0.85 else between(rng, 0.4, 2.6)
-    pose = (1.0, 0.0, 1.0) if scale == 1 else (scale, rng.normal(0, 0.12), between(rng, 0.8, 1.25))
-    grey = window(copy.deepcopy(rng), page.grey, PAGE, *pose, fill=page.paper)
-    return grey, window(rng, page.ink, PAGE, *pose) > 0.5, page.contrast
+def losses(network, example, corner):
+    """Of the layout of one page, and of each energy on the window of it at `corner`."""
+    shares = model.layout(example.overview, network["layout"])
+    true_shares, on_page = example.shares / 255, example.overview[-1] > 0
+    clipped = 1e-4 + (1 - 2e-4) * shares
+    surprise = -true_shares * jnp.log(clipped) - (1 - true_shares) * jnp.log1p(-clipped)
+    found = {"layout": jnp.mean(surprise, where=on_page)}
+
+    def cut(grid):
+        return jax.lax.dynamic_slice(grid, (*corner, 0)[: grid.ndim], (SIDE, SIDE, *grid.shape[2:]))
+
+    # As `Overview.enlarge` does, but only for the window.
+    places = [(start + jnp.arange(SIDE) + 0.5) / example.cell - 0.5 for start in corner]
+    last = pages.SIDE / example.cell - 1
+    down, across = (jax.nn.relu(1 - abs(at.clip(0, last)[:, None] - jnp.arange(len(on_page)))) for at in places)
+    hints = 255 * down @ jax.lax.stop_gradient(shares) @ across.T
+    planes = model.planes(None, jnp.dstack([cut(example.layers), *hints]), example.contrast, False)
+    outputs = mrf.unet(network["unet"], planes, [jnp.log(example.contrast / 0.4)]).astype(float)
+    truth, weight = jnp.where(cut(example.ink), 1.0, -1.0), cut(example.weight) / pages.UNIT_WEIGHT
+
+    def fields_of(own):
+        energy = variants.energy(own)
+        return local_fields(plan(energy).lower(energy.terms))
+
+    fields = {name: fields_of(outputs[part]) for name, part in variants.OUTPUTS.items()}
+    first = outputs[variants.OUTPUTS[variants.SHIPPED]], jnp.sign(fields[variants.SHIPPED])
+    fields[variants.SECOND_PASS] = fields_of(variants.corrected(network["second"], *first, planes))
+    for name, local in fields.items():
+        found[name] = jnp.sqrt(jnp.mean(weight * jax.nn.softplus(-2 * local * truth)) + FLOOR)
+    return found
 
 
-def writing(rng, data):
-    """The cover of ink of text from 100 to 600 dpi, or of a heading."""
-    kind = rng.random()
-    if kind < 0.25:
-        return window(rng, sources.manuscript(rng, data).ink, PAGE, between(rng, 0.7, 2))
-    if kind < 0.4:
-        return window(rng, sources.book(rng, data), PAGE, between(rng, 0.5, 2))
-    em = between(rng, 24, 100) if kind < 0.82 else between(rng, 13, 24) if kind < 0.92 else between(rng, 100, 420)
-    return halve(impression(rng, 2 * PAGE, 2 * em, wear=0)) if em < 24 else impression(rng, PAGE, em, rng.random())
+def batch_loss(network, examples, filled, key):
+    page_key, corner_key = jax.random.split(key)
+    chosen = jax.random.randint(page_key, (BATCH,), 0, filled)
+    room = pages.SIDE - SIDE
+    corners = jax.random.randint(corner_key, (BATCH, 2), -room // 4, room + room // 4).clip(0, room)
+    if jax.default_backend() != "cpu":
+        network = jax.tree.map(lambda weights: weights.astype(jnp.bfloat16), network)
+    batch = jax.tree.map(lambda each: each[chosen], examples)
+    means = jax.tree.map(jnp.mean, jax.vmap(losses, (None, 0, 0))(network, batch, corners))
+    shares = dict.fromkeys(means, VARIANT_SHARE) | {variants.SHIPPED: 1.0, "layout": LAYOUT_SHARE}
+    return sum(shares[name] * mean for name, mean in means.items()), means
 
 
-def blank(rng):
-    grain = sum(between(rng, 0.002, 0.03) * clouds(rng, PAGE, scale) for scale in (between(rng, 1, 4), 12, 70))
-    return rng.uniform(0.5, 1) * (1 + grain * (rng.random() < 0.9))
+def learn(data, checkpoint, steps, minutes, workers):
+    """The weights of all the variants; or `None` if the `minutes` ran out first."""
+    deadline, steps = time.monotonic() + 60 * minutes, steps or STEPS
+    saved = dict(np.load(checkpoint)) if checkpoint.exists() else {}
+    done = int(saved.pop("done", 0))
+    sources.manuscripts(data)
+    source = chunks(functools.partial(pages.example, data), done // STEPS_PER_CHUNK, workers)
+    optimizer = network_optimizer(RATE, DECAY)
+    state = jax.jit(lambda network: (network, optimizer.init(network)))(fresh())
+    state = jax.tree.unflatten(jax.tree.structure(state), saved.values()) if saved else state
+
+    @jax.jit
+    def update(state, examples, filled, step, pace):
+        key = jax.random.fold_in(jax.random.key(0), step)
+        gradient, means = jax.grad(batch_loss, has_aux=True)(state[0], examples, filled, key)
+        moves, inner = optimizer.update(gradient, state[1], state[0])
+        moved = optax.apply_updates(state[0], optax.tree.scale(pace, moves)), inner
+        return optax.tree.where(jnp.isfinite(optax.tree.norm(gradient)), moved, state), means
+
+    with contextlib.closing(source):
+        pool, recent = Pool(source, min(POOL, CHUNK * (FIRST_CHUNKS + steps))), []
+        for _ in range(FIRST_CHUNKS):
+            pool.renew()
+        while done < steps:
+            if done % STEPS_PER_CHUNK == 0:
+                pool.renew()
+            state, means = update(state, pool.examples, pool.filled, done, np.float32(pace_at(done, steps)))
+            recent, done = [*recent[-50:], means], done + 1
+            late = time.monotonic() > deadline
+            if late or done == steps or done % REPORT_EVERY == 0:
+                _save(checkpoint, state, done)
+                shown = (f"{name} {np.mean([each[name] for each in jax.device_get(recent)]):.4f}" for name in means)
+                print(f"{time.strftime('%X')} step {done}:", ", ".join(shown), flush=True)
+            if late and done < steps:
+                return None
+    return jax.device_get(state[0])
 
 
-def rendered(rng, data):
-    cover, depth = writing(rng, data), between(rng, 0.45, 1) if rng.random() < 0.8 else between(rng, 0.12, 0.45)
-    kind = rng.random()
-    if kind < 0.1:
-        return blank(rng), np.zeros((PAGE, PAGE), bool), 0.0
-    if kind < 0.25:  # a margin, or a few lone words
-        cover = cover * step(clouds(rng, PAGE, 120) - rng.uniform(0, 1.2), 0.02)
-    if kind > 0.94:  # already clean
-        return 1 - depth * np.float32(cover if rng.random() < 0.5 else cover > 0.5), cover > 0.5, depth
-    uneven = between(rng, 0.02, 0.25) * clouds(rng, PAGE, between(rng, 15, 150))
-    uneven += between(rng, 0.01, 0.15) * clouds(rng, PAGE, between(rng, 1.2, 5))
-    blur = rng.uniform(0.3, 1.1)
-    soft = ndimage.gaussian_filter(cover * np.clip(1 + uneven, 0.35, 1 / depth), blur)
-    # The contests' truths put a blurred outline a little outside its middle.
-    return blank(rng) * (1 - depth * soft), (cover > 0.45) | (ndimage.gaussian_filter(cover, blur) > 0.42), 0.9 * depth
-
-
-def bleed(rng, data, grey, contrast):
-    """The mirrored writing of the other side: always weaker than this side's, and mostly softer."""
-    if rng.random() < 0.5:
-        other, ink, depth = real(rng, data)
-        back = np.clip((1 - other / np.median(other)) / depth, 0, 1) * ndimage.maximum_filter(ink, 3)
-    else:
-        back = writing(rng, data)
-    strength = rng.uniform(0.1, 0.7)
-    back = ndimage.gaussian_filter(back[:, ::-1], between(rng, 0.5 + strength, 3))
-    patchy = 1 + rng.uniform(0.05, 0.3) * clouds(rng, PAGE, between(rng, 8, 80)) + 0.1 * clouds(rng, PAGE, 3)
-    return grey * (1 - max(contrast, 0.15) * np.minimum(strength * back * patchy.clip(0), 0.72))
-
-
-def stain(rng, grey):
-    """Blots with a tide line, or small spots of foxing."""
-    size = between(rng, 10, 200)
-    shape = clouds(rng, PAGE, size) + 0.15 * clouds(rng, PAGE, size / 5) + 0.04 * clouds(rng, PAGE, 2.5)
-    shape -= rng.uniform(1.5, 2.5) if size < 35 else rng.uniform(0, 1.3)
-    edge = between(rng, 4, 40) / size
-    dark = step(shape, edge) + rng.uniform(0, 0.5) * np.exp(-((shape / edge) ** 2))
-    return grey * (1 - rng.uniform(0.08, 0.5) * dark)
-
-
-def defocus(rng, grey, ink):
-    """A soft scan. The contests put an outline where the grey is steepest, so a thin stroke's truth widens."""
-    blur = rng.uniform(0.7, 2.0)
-    soft = ndimage.gaussian_filter(np.float32(ink), blur)
-    return ndimage.gaussian_filter(grey, blur), ink | (soft > 0.48 * ndimage.maximum_filter(soft, 7) + 0.01)
-
-
-def ruled(rng, grey, contrast):
-    """Faint ruling, squared paper or a crease."""
-    for angle in np.array([0, np.pi / 2])[: rng.integers(1, 3)] + rng.normal(0, 0.02) + np.pi / 2 * rng.integers(2):
-        pitch = rng.uniform(25, 110) if rng.random() < 0.7 else 600
-        away = abs(
-            (ramp(rng, PAGE, angle) + clouds(rng, PAGE, 90) * rng.uniform(0, 0.6) + pitch / 2) % pitch - pitch / 2
-        )
-        grey = grey * (1 - max(contrast, 0.2) * rng.uniform(0.08, 0.4) * np.exp(-((away / rng.uniform(0.7, 2.2)) ** 2)))
-    return grey
-
-
-def surround(rng, grey, ink, side):
-    """The page ends: at the scanner's dark or light bed, at the edges of the other leaves, or in a gutter."""
-    straight = rng.random() < 0.35
-    angle = np.pi / 2 * side + (0 if straight else rng.normal(0, 0.03))
-    beyond = ramp(rng, PAGE, angle) + (
-        0 if straight else between(rng, 0.15, 3) * clouds(rng, PAGE, between(rng, 6, 80))
-    )
-    bed = rng.choice([0, rng.uniform(0, 0.15), rng.uniform(0, 0.4), rng.uniform(0.3, 1)])
-    bed = bed * (1 + 0.05 * clouds(rng, PAGE, 30)) + (bed > 0) * between(rng, 0.003, 0.04) * clouds(rng, PAGE, 1.5)
-    if rng.random() < 0.45:
-        stripes = np.interp(
-            beyond, np.arange(0, PAGE, pitch := rng.uniform(1.5, 6)), rng.random(int(np.ceil(PAGE / pitch)))
-        )
-        leaves = np.median(grey) * rng.uniform(0.6, 1) * (1 - rng.uniform(0.2, 0.8) * stripes**2)
-        bed = np.where(beyond < rng.uniform(8, 90), leaves * (1 + 0.06 * clouds(rng, PAGE, 5)), bed)
-    if rng.random() < 0.4:
-        grey = grey * (1 - rng.uniform(0.2, 0.75) * np.exp(-abs(beyond) / between(rng, 3, 50)))
-    outside = step(beyond, 1 if straight else between(rng, 1, 8))
-    return grey * (1 - outside) + bed * outside, ink & (outside < 0.5)
-
-
-@functools.lru_cache(maxsize=BATCH)
-def damaged(data, number):
-    rng = np.random.default_rng([2, number])
-    grey, ink, contrast = real(rng, data) if (labelled := rng.random() < 0.72) else rendered(rng, data)
-    clean = grey.min() == 0 and np.isin(grey, (0, 1)).all()
-
-    def chance(share):
-        return rng.random() < share * (0.5 if labelled else 0 if clean else 1.2)
-
-    if chance(0.5):  # as another channel of coloured ink would be
-        power = between(rng, 0.55, 1.8)
-        grey, contrast = grey.clip(0) ** power, 1 - (1 - min(contrast, 0.97)) ** power
-    if chance(0.35):  # fading, all over or in places
-        paper = ndimage.uniform_filter(ndimage.maximum_filter(halve(grey), 9), 15).repeat(2, 0).repeat(2, 1)
-        keep = min(max(rng.uniform(0.3, 0.8), 0.16 / max(contrast, 0.01)), 1)
-        local = keep + (1 - keep) * step(clouds(rng, PAGE, 130), 1) if rng.random() < 0.6 else keep
-        grey, contrast = paper + local * (grey - paper), contrast * np.max(local)
-    elif chance(0.6):
-        grey = bleed(rng, data, grey, contrast)
-    if chance(0.3):
-        grey = stain(rng, grey)
-    if chance(0.12):
-        grey = ruled(rng, grey, contrast)
-    if chance(0.2):  # a shadow, or a coloured band
-        across = ramp(rng, PAGE, 0 if rng.random() < 0.3 else None)
-        across = rng.uniform(15, 80) - abs(across) if rng.random() < 0.4 else across
-        grey = grey * (1 - rng.uniform(0.15, 0.6) * step(across, between(rng, 0.5, 200)))
-    if chance(0.3):
-        (grey, ink), contrast = defocus(rng, grey, ink), 0.85 * contrast
-    if not clean:
-        grey = grey * min(between(rng, 0.7, 1.35), 1.03 / np.quantile(grey[::4, ::4], 0.85))
-    for side in rng.integers(4) + np.arange(rng.integers(1, 3) * (rng.random() < 0.14)):
-        grey, ink = surround(rng, grey, ink, side)
-    if chance(0.4):
-        grey = grey + between(rng, 0.003, 0.03 + 0.07 * contrast) * clouds(rng, PAGE, 1 + (rng.random() < 0.3))
-    if not ink.any() and chance(0.4):
-        grey = grey + between(rng, 0.02, 0.1) * rng.standard_normal(grey.shape)
-    grey = np.float32(jpeg(grey, rng.uniform(30, 95)) if chance(0.2) else grey.clip(0, 1))
-    depth, seen, _ = mrf.documents.relief(grey, False)
-    return grey, depth, ink, max(seen, contrast * (rng.random() < 0.8)) * between(rng, 0.85, 1.15)
-
-
-def example(data, n):
-    """Two steps in a row take opposite corners of the same pages."""
-    grey, depth, ink, contrast = damaged(data, n // (2 * BATCH) * BATCH + n % BATCH)
-    rng = np.random.default_rng([3, n])
-    top, left = abs((PAGE - SIDE) * (n // BATCH % 2) - rng.integers(-8, 40, 2).clip(0))
-    turns = rng.integers(1, 4) if rng.random() < 0.08 else 0
-    grey, depth, ink = (np.rot90(g[top : top + SIDE, left : left + SIDE], turns) for g in (grey, depth, ink))
-    given = {"page": grey, "depth": depth, "contrast": np.float32(contrast), "negative": np.False_}
-    return given, np.where(ink, np.float32(1), np.float32(-1))
-
-
-def objective(energy, truth, key):
-    """The root keeps the few hopeless windows from drowning the rest."""
-    return (mean_field(energy, truth, key) + 0.02) ** 0.5
+def _save(checkpoint, state, done):
+    with atomic(checkpoint) as file:
+        np.savez(file, *jax.tree.leaves(state), done=done)

@@ -1,4 +1,7 @@
-"""The real pages that may be trained on. Books d and e, and the contests of 2013 and 2016, are kept for scoring."""
+"""The real pages that may be trained on.
+
+Books d and e, the contests of 2013 and 2016, and PHIBD's page with the sharpest bleed-through are kept for scoring.
+"""
 
 import functools
 from typing import NamedTuple
@@ -7,16 +10,17 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import mrftext as mrf
-from benchmarks.pages import labelled
 
-from .textures import pick, picture
+from .textures import pick
 
 BOOKS = "abc"
-SETS = {"2009": 1, "2010": 1, "2011": 1.2, "2012": 1, "2014": 1, "phibd": 0.35, "bickley": 0.35}
+SETS = {"2009": 1, "2010": 1, "2011": 1.2, "2012": 1, "2014": 1, "phibd": 0.4, "bickley": 0.35}
 """How often a page of each set is drawn."""
+LEFT_OUT = ("phibd", "H08")
 
 
 class Labelled(NamedTuple):
+    colour: Image.Image
     grey: Image.Image
     ink: Image.Image
     contrast: float
@@ -25,28 +29,34 @@ class Labelled(NamedTuple):
 
 
 @functools.cache
-def _books(data):
+def books(data):
     return [
         ImageOps.invert(Image.open(path).convert("L")) for b in BOOKS for path in sorted(data.glob(f"books/{b}*.png"))
     ]
 
 
 @functools.cache
-def _labelled(data):
-    def entry(page, ink, share):
-        contrast = mrf.documents.relief(page, False).contrast
-        return Labelled(picture(page), picture(ink), contrast, round(255 * np.median(page)), share * page.size**0.3)
+def manuscripts(data):
+    def entry(path, share):
+        colour = Image.open(path).convert("RGB")
+        grey = colour.convert("L")
+        (truth,) = path.parents[1].glob(f"truth/{path.stem}.*")
+        ink = Image.open(truth).convert("L").point(lambda value: 255 * (value < 128))
+        contrast = mrf.documents.survey(np.asarray(grey), negative=False).contrast
+        paper = int(np.median(np.asarray(grey)[::4, ::4]))
+        return Labelled(colour, grey, ink, contrast, paper, share * (grey.width * grey.height) ** 0.3)
 
-    return [entry(page, ink, share) for name, share in SETS.items() for page, ink in labelled(data, name)]
+    paths = ((name, path) for name in SETS for path in sorted(data.glob(f"binarization/{name}/images/*")))
+    return [entry(path, SETS[name]) for name, path in paths if (name, path.stem) != LEFT_OUT]
 
 
 def book(rng, data):
     """A 1-bit page at 300 dpi. Ink is 255."""
-    return _books(data)[rng.integers(len(_books(data)))]
+    return books(data)[rng.integers(len(books(data)))]
 
 
 def manuscript(rng, data):
-    return pick(rng, _labelled(data), [page.share for page in _labelled(data)])
+    return pick(rng, manuscripts(data), [page.share for page in manuscripts(data)])
 
 
 def inked(rng, draw, least=0.03):

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 
 def between(rng, low, high):
@@ -17,11 +18,14 @@ def pick(rng, items, shares):
     return items[rng.choice(len(items), p=np.divide(shares, np.sum(shares)))]
 
 
-def clouds(rng, side, scale):
-    """A random field of about unit variance, smooth over `scale` pixels."""
-    count = side / scale
-    coarse = Image.fromarray(rng.standard_normal((math.ceil(count) + 2,) * 2, np.float32))
-    return 1.15 * np.asarray(coarse.resize((side, side), Image.Resampling.BICUBIC, (1, 1, count + 1, count + 1)))
+def clouds(rng, shape, scale):
+    """A random field of about unit variance, smooth over `scale` pixels. One number for `shape` is a square's side."""
+    rows, columns = np.broadcast_to(shape, 2).tolist()
+    if scale <= 1:
+        return rng.standard_normal((rows, columns), np.float32)
+    down, across = rows / scale, columns / scale
+    coarse = Image.fromarray(rng.standard_normal((math.ceil(down) + 2, math.ceil(across) + 2), np.float32))
+    return 1.15 * np.asarray(coarse.resize((columns, rows), Image.Resampling.BICUBIC, (1, 1, across + 1, down + 1)))
 
 
 def step(values, width):
@@ -29,10 +33,11 @@ def step(values, width):
     return np.clip(0.5 + values / width, 0, 1)
 
 
-def ramp(rng, side, angle=None):
+def ramp(rng, shape, angle=None):
     """The signed distance from a random line across the page."""
     angle = rng.uniform(0, 2 * np.pi) if angle is None else angle
-    rows, columns = (np.arange(side, dtype=np.float32) - np.float32(rng.uniform(0, side)) for _ in range(2))
+    sides = np.broadcast_to(shape, 2)
+    rows, columns = (np.arange(side, dtype=np.float32) - np.float32(rng.uniform(0, side)) for side in sides)
     return math.cos(angle) * rows[:, None] + math.sin(angle) * columns
 
 
@@ -54,10 +59,21 @@ def picture(image):
     return Image.fromarray(np.rint(255 * image.clip(0, 1)).astype(np.uint8))
 
 
-def jpeg(image, quality):
+def jpeg(image, quality, subsampling="4:2:0"):
     file = io.BytesIO()
-    picture(image).save(file, "JPEG", quality=int(quality))
+    picture(image).save(file, "JPEG", quality=int(quality), subsampling=subsampling)
     return np.asarray(Image.open(file), np.float32) / 255
+
+
+def blurred(image, sigma):
+    """A grey or colour image."""
+    return ndimage.gaussian_filter(np.asarray(image, np.float32), sigma, mode="nearest", truncate=3, axes=(0, 1))
+
+
+def tiled(tile, shape):
+    return np.pad(
+        tile[: shape[0], : shape[1]], [(0, max(a - b, 0)) for a, b in zip(shape, tile.shape, strict=True)], "wrap"
+    )
 
 
 def halve(image):

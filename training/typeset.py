@@ -1,11 +1,13 @@
 """Sheets of text in many openly licensed faces and scripts, and worn impressions of them at any size."""
 
 import functools
+import os
 import re
 import string
 from pathlib import Path
 from pydoc_data.topics import topics
 
+import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
@@ -43,10 +45,16 @@ SIGNS = list(2 * string.ascii_letters + 4 * string.digits + string.punctuation +
 
 
 @functools.cache
-def face(name):
-    for path in Path("/usr/share/fonts").rglob(f"{name}.[ot]t[fc]"):
-        return ImageFont.truetype(path, EM)
-    raise SystemExit(f"The font {name} is missing. Install these Debian packages:\n{PACKAGES}")
+def _font_files():
+    folders = [os.environ.get("MRFTEXT_FONTS", "/usr/share/fonts"), Path(matplotlib.get_data_path(), "fonts")]
+    return {path.stem: path for folder in folders for path in Path(folder).rglob("*.[ot]t[fc]")}
+
+
+@functools.lru_cache(maxsize=256)
+def face(name, size=EM):
+    if name not in _font_files():
+        raise SystemExit(f"The font {name} is missing. Install these Debian packages:\n{PACKAGES}")
+    return ImageFont.truetype(_font_files()[name], size)
 
 
 def words(rng, letters):
@@ -89,9 +97,12 @@ def impression(rng, side, em, wear=1.0):
     source = sheet(rng.integers(SHEETS))
     stretch, angle = between(rng, 0.88, 1.12), rng.normal(0, 0.008 if rng.random() < 0.85 else 0.1)
     cover = window(rng, source, side, EM / em, angle, stretch)
-    if not wear:
-        return cover
+    return worn(rng, cover, em, wear) if wear else cover
+
+
+def worn(rng, cover, em, wear=1.0):
+    """Printed too light or too heavy, and ragged."""
     soft = ndimage.gaussian_filter(cover, em * rng.uniform(0.008, 0.026))
-    grain = wear * between(rng, 0.015, 0.11) * clouds(rng, side, max(em * rng.uniform(0.025, 0.09), 1))
-    level = rng.uniform(0.24, 0.55) + 0.03 * clouds(rng, side, 2 * em)
+    grain = wear * between(rng, 0.015, 0.11) * clouds(rng, cover.shape, max(em * rng.uniform(0.025, 0.09), 1.01))
+    level = rng.uniform(0.24, 0.55) + 0.03 * clouds(rng, cover.shape, 2 * em)
     return np.clip(0.5 + 8 * (soft + grain * (soft > 0.03) - level), 0, 1)

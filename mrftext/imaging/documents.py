@@ -8,16 +8,21 @@ from typing import NamedTuple
 import numpy as np
 import skimage.feature
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
 from .arrays import as_page, scaled_numbers
-from .flips import flip_rate as flip_rate
+from .flips import flip_rate, halftones
 from .levels import Grey, is_negative
 from .masks import Mask, as_mask
 from .reals import as_real
+from .survey import NEUTRAL, WHITE, Overview, Relief, below, blots, overview, relief, survey
 from .tiles import SIDES
+
+__all__ = [
+    "NEUTRAL", "WHITE", "Edges", "Overview", "Relief", "below", "bit_plane", "bright_outliers", "busiest", "even_paper",
+    "flip_rate", "halftones", "most_stable", "overview", "relief", "survey", "text_edges", "two_levels", "valley_depth",
+]  # fmt: skip
 
 _EIGHT = np.ones((3, 3), bool)
 _FAINTEST_EDGE, _PLAIN_EDGE = 0.08, 0.9
@@ -29,14 +34,6 @@ class Edges(NamedTuple):
 
     mask: Mask
     strength: float
-
-
-class Relief(NamedTuple):
-    """How far each pixel lies below its paper, as a share of it; how far the ink does; and whether it is light."""
-
-    depth: Grey
-    contrast: float
-    negative: bool
 
 
 def bit_plane(page: ArrayLike, plane: int = 8) -> Mask:
@@ -56,35 +53,9 @@ def even_paper(page: ArrayLike, window: int = 0) -> tuple[Grey, int]:
     soft = ndimage.uniform_filter(page, 3)
     window = window or max(15, round(4 * _stroke_width(_divide(page, ndimage.grey_closing(soft, 61))))) | 1
     paper = ndimage.grey_closing(soft, window)
-    wide, inner = _blots(paper, 6 * window + 1)
+    wide, inner = blots(paper, 6 * window + 1)
     # The erosion takes back the pixel by which the softening spread the paper into a dark surround.
     return _divide(page, np.where(inner, wide, ndimage.grey_erosion(paper, 3))), window
-
-
-def _blots(paper: Grey, window: int) -> tuple[Grey, Mask]:
-    """The paper over a wider window, and where `paper` is really bold type. A dark surround reaches the border."""
-    wide = ndimage.grey_closing(paper, window)
-    blots, _ = ndimage.label(paper < 0.45 * wide)
-    return wide, (blots > 0) & ~np.isin(blots, np.concatenate([blots[0], blots[-1], blots[:, 0], blots[:, -1]]))
-
-
-def relief(page: ArrayLike, negative: bool | None = None) -> Relief:
-    """The marks of a page against its paper, which is found at a quarter of the resolution."""
-    page = as_page(page)
-    negative = is_negative(page) if negative is None else negative
-    half = Image.fromarray(np.asarray(1 - page if negative else page, np.float32)).reduce(2)
-    closed = ndimage.grey_closing(np.pad(np.asarray(half.reduce(2)), 8, mode="edge"), 15, mode="nearest")[8:-8, 8:-8]
-    wide, inner = _blots(closed, 121)
-    paper = Image.fromarray(np.where(inner, wide, closed))
-
-    def below(image: Grey, step: int) -> Grey:
-        box = (0, 0, image.shape[1] / step, image.shape[0] / step)
-        level = np.array(paper.resize(image.shape[::-1], Image.Resampling.BILINEAR, box))
-        depth = level - image
-        return np.divide(depth, np.maximum(level, 0.3, out=level), out=depth)
-
-    contrast = float(np.quantile(below(np.asarray(half), 2)[::2, ::2], 0.995))
-    return Relief(below(1 - page if negative else page, 4), min(max(contrast, 0.1), 1), negative)
 
 
 def two_levels(page: ArrayLike) -> tuple[float, float]:

@@ -93,8 +93,9 @@ def flip_rate(mask: ArrayLike) -> float:
     return pinholes and pinholes * int(np.count_nonzero(in_ink)) / int(np.count_nonzero(in_ink | on_paper))
 
 
-def halftones(mask: Mask, rate: float) -> Mask:
+def halftones(mask: ArrayLike, rate: float) -> Mask:
     """Where a page that has flips at `rate` is dithered: it has too many lone pixels, and they lie too evenly."""
+    mask = as_mask(mask)
     lone = pooled(_lone(mask), _CELL).astype(np.float32)
     expected = _CELL**2 * (rate * (1 - rate) ** 4 + (1 - rate) * rate**4)
     window = _CELLS_IN_BLOCK - 1

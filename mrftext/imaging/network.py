@@ -5,7 +5,7 @@ It works at half resolution and below, with channels last, which is what XLA con
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -92,8 +92,8 @@ def _unet(weights: Weights, planes: Sequence[Any], conditions: Sequence[Any]) ->
     x = jnp.stack([apart(padded, plane) for plane in planes], axis=-1)
     with jax.default_matmul_precision("highest"):
         code = jnp.append(jnp.tanh(jnp.array([*conditions, 1], dtype) @ weights["embedding"]), 1)
-        x = _level(weights["body"], _convolve(_fold(x), weights["stem"]), code)
-        x = _unfold(_convolve(x, weights["head"])) + weights["bias"]
+        x = _level(weights["body"], _convolution()(_fold(x), weights["stem"]), code)
+        x = _unfold(_convolution()(x, weights["head"])) + weights["bias"]
     return jnp.moveaxis(x[:rows, :columns], -1, 0)
 
 
@@ -109,10 +109,16 @@ def _level(weights: Weights, x: jax.Array, code: jax.Array) -> jax.Array:
 
 
 def _blocks(blocks: Weights, x: jax.Array, code: jax.Array) -> jax.Array:
+    convolve = _convolution()
     for _, block in sorted(blocks.items()):
         gain, bias = jnp.split(code @ block["film"], 2)
-        x += _convolve(jax.nn.relu(_convolve(x, block["first"] * (1 + gain)) + bias), block["second"])
+        x += convolve(jax.nn.relu(convolve(x, block["first"] * (1 + gain)) + bias), block["second"])
     return x
+
+
+def _convolution() -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """Only a CPU needs a gradient of our own."""
+    return _convolve if jax.default_backend() == "cpu" else _convolve.fun
 
 
 @jax.custom_jvp

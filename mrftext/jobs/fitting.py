@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import optax
 
+from ..energy.algebra import Energy
 from ..imaging.arrays import as_grey, scaled_image
 from ..imaging.tiles import Tile
 from ..imaging.whites import as_bright_as
@@ -77,10 +78,10 @@ def fine_tune(
         if chosen.job == "superres":
             residuals, camera = pair.inputs
             pair = pair._replace(inputs=(camera(pair.truth) + residuals, camera))
-        if chosen.has("loss"):
-            return chosen.call("loss", (pair.truth, *pair.inputs), keywords)
+        found = chosen.call("loss", (pair.truth, *pair.inputs), keywords)
+        found = chosen.call("energy", pair.inputs, keywords) if found is None else found
         field = "x" if chosen.job == "superres" else "s"
-        return automatic(chosen.call("energy", pair.inputs, keywords), {field: pair.truth}, key)
+        return automatic(found, {field: pair.truth}, key) if isinstance(found, Energy) else found
 
     saved = None if checkpoint is None else Checkpoint.of(checkpoint, start, ready, rate, seed)
     options: dict[str, Any] = {"steps": steps, "batch": BATCH, "seed": seed, "checkpoint": saved, "progress": progress}

@@ -43,11 +43,16 @@ def mean_field(energy: Energy, truth: Values, key: jax.Array, known: Known | Non
             + _instead(energy, truth)
         )
     problem = chosen.lower(energy.terms)
+    return _mean({problem.name: jax.nn.softplus(-2 * local_fields(problem) * truth[problem.name])}, known)
+
+
+def local_fields(problem: SpinProblem) -> jax.Array:
+    """Half the log odds of each spin being up, after a few damped mean-field steps."""
     mean = jnp.tanh(problem.h)
     for _ in range(MEAN_FIELD_STEPS):
-        felt = problem.felt(mean)
-        mean = (mean + jnp.tanh(felt)) / 2
-    return _mean({problem.name: jax.nn.softplus(-2 * felt * truth[problem.name])}, known)
+        local = problem.felt(mean)
+        mean = (mean + jnp.tanh(local)) / 2
+    return local
 
 
 def pseudo_likelihood(energy: Energy, truth: Values, key: jax.Array) -> jax.Array:

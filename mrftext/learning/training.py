@@ -86,7 +86,7 @@ def train(
     with Progress(console=Console(stderr=True), disable=not progress) as bar:
         task = bar.add_task("Fitting", total=steps, completed=len(run.losses))
         for step in range(len(run.losses), steps):
-            run, failures = advance(run, _pace(step, steps))
+            run, failures = advance(run, pace_at(step, steps))
             failed += failures
             if np.count_nonzero(np.isnan(run.losses[-PATIENCE:])) >= min(PATIENCE, steps):
                 raise SolveError(f"Fitting failed at step {step + 1}: {_CAUSE}")
@@ -100,6 +100,6 @@ def train(
     return run.state.parameters, np.array(run.losses)
 
 
-def _pace(step: int, steps: int) -> float:
+def pace_at(step: int, steps: int) -> float:
     """Warm up, hold, and fall to nothing over the last 60%. Until it falls, a resumed run may change `steps`."""
     return min((step + 1) / min(1 + steps / 20, 100), 1, (steps - step) / (0.6 * steps))

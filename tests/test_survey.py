@@ -1,0 +1,72 @@
+"""What the binarising networks read off a page, and the made-up pages that they are trained on."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import mrftext as mrf
+from mrftext.imaging.survey import CELLS, NEUTRAL, WHITE, overview, survey
+from training import contents, layout
+from training.lettering import Typecase
+
+COVER = ndimage.gaussian_filter(1 - mrf.render_text(24)[:200, :240], 0.5)
+PAGE = np.float32(0.8 - 0.6 * COVER + np.random.default_rng(0).normal(0, 0.01, COVER.shape))
+
+
+@pytest.mark.parametrize("exposure", [1.2, 0.3, 1 / 64])
+def test_exposure_and_a_hot_pixel_change_nothing(exposure):
+    hot = exposure * PAGE
+    hot[3, 3] = 1
+    plain, found = survey(PAGE), survey(hot)
+    changed = np.abs(plain.depth.astype(int) - found.depth) > 1
+    changed[3, 3] = False
+    assert not changed.any()
+    assert (found.contrast, found.negative) == (pytest.approx(plain.contrast, abs=0.005), False)
+
+
+def test_the_paper_follows_a_shadow_and_the_hues_are_relative_to_it():
+    light = np.linspace(1, 0.5, COVER.shape[1])
+    paper = survey(np.float32((0.8 - 0.6 * COVER) * light)).depth[:160, :, 3]
+    np.testing.assert_allclose(paper[:, 32:-32] / WHITE, np.tile(light[32:-32], (len(paper), 1)), atol=0.05)
+    green, red = np.float32([[0.2, 0.7, 0.2], [1, 0.3, 0.17]])
+    colour = np.where(COVER[..., None] > 0.5, red, green)
+    redness = survey(mrf.as_grey(colour), colour).depth[..., 1]
+    np.testing.assert_array_equal(redness, np.where(COVER > 0.5, 255, NEUTRAL))
+
+
+def test_only_a_page_that_is_reversed_all_over_is_a_negative():
+    assert survey(1 - PAGE).negative
+    assert survey(np.float32((1 - PAGE) * np.linspace(1, 0.7, 240))).negative
+    banded = np.full_like(PAGE, 0.8)
+    banded[:90] = 1 - PAGE[:90]
+    assert not survey(banded).negative
+
+
+@given(st.integers(1, 700), st.integers(1, 700))
+def test_the_overview_has_each_cells_darkest_and_lightest(rows, columns):
+    layers = np.random.default_rng(rows).integers(256, size=(rows, columns, 4), dtype=np.uint8)
+    view = overview(layers)
+    last = (rows - 1) // view.cell, (columns - 1) // view.cell
+    cell = layers[last[0] * view.cell :, last[1] * view.cell :]
+    expected = [*cell.mean(axis=(0, 1))[:3], cell[..., 0].min(), cell[..., 0].max(), WHITE]
+    np.testing.assert_allclose(view.planes[:, *last], expected, atol=1)
+    assert np.count_nonzero(view.planes[-1]) == (last[0] + 1) * (last[1] + 1)
+    (enlarged,) = view.enlarge([np.where(view.planes[-1], 0.2, 1)])
+    assert view.planes.shape == (6, CELLS, CELLS)
+    np.testing.assert_array_equal(enlarged, np.full((rows, columns), 51))
+
+
+CASE = Typecase([(1, "", "DejaVuSerif")], "DejaVuSans", "DejaVuSans-Bold", "DejaVuSansMono", "DejaVuSerif-Italic")
+
+
+@pytest.mark.parametrize("kind", [kind for kind in contents.KINDS if kind is not contents.photograph])
+def test_the_truth_of_made_up_content_is_where_the_page_was_marked(kind):
+    sheet = layout.Sheet.of(np.ones((150, 200, 3)))
+    sheet.fill(np.random.default_rng(1), np.s_[10:140, 10:190], kind, 16, CASE)
+    ink = sheet.ink()
+    assert ink[sheet.cover > 0.7].all()
+    assert not ink[sheet.cover < 0.2].any()
+    assert ink.sum() == ink[10:140, 10:190].sum() > 20
+    assert sheet.colour[sheet.cover > 0.9].min(axis=-1).max(initial=0) < 0.93

@@ -1,0 +1,46 @@
+"""Score the variants of `learned_binarize` that a training run leaves: python -m training.ablation DATA WEIGHTS."""
+
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import jax.numpy as jnp
+import numpy as np
+
+import mrftext as mrf
+from benchmarks.harness import table
+from benchmarks.learned_pages import YEARS
+from benchmarks.pages import labelled
+from mrftext.models import learned_binarize as model
+
+from . import variants
+
+
+def variant(name):
+    def energy(page, *, network, depth, contrast, negative, bias=model.BIAS):
+        planes = model.planes(page, depth, contrast, negative)
+        outputs = mrf.unet(network["unet"], planes, [jnp.log(contrast / 0.4)])
+        if name != variants.SECOND_PASS:
+            return variants.energy(outputs[variants.OUTPUTS[name]], bias)
+        first = outputs[variants.OUTPUTS[variants.SHIPPED]]
+        minimum = mrf.compile(variants.energy(first)).map(**model.options())["s"]
+        return variants.energy(variants.corrected(network["second"], first, minimum, planes), bias)
+
+    module = ModuleType(name)
+    vars(module).update(JOB=model.JOB, MARGIN=model.MARGIN, prepare=model.prepare, options=model.options, energy=energy)
+    return module
+
+
+def rows(data, weights):
+    for name in [*variants.OUTPUTS, variants.SECOND_PASS]:
+        chosen = variant(name)
+
+        def score(page, truth, chosen=chosen):
+            return mrf.metrics.f_measure(mrf.binarize(page, model=chosen, weights=weights).image < 0.5, truth)
+
+        means = (np.mean([score(*pair) for pair in labelled(data, year, colour=True)]) for year in YEARS)
+        yield name, *(f"{mean:.2f}" for mean in means)
+
+
+if __name__ == "__main__":
+    table("Mean F-measure", ["energy", *YEARS], rows(Path(sys.argv[1]), sys.argv[2]))

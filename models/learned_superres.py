@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import mrftext as mrf
@@ -22,8 +23,15 @@ MARGIN = 48
 def prepare(frames: Array, *, weights: str = "") -> dict[str, Any]:
     return {
         "network": mrf.load_weights(weights or Path(__file__).with_suffix(".npz"), needs="unet"),
-        **scale(*mrf.levels(frames[0])),
+        **scale(mrf.levels(frames[0])[0], paper_under_text(frames[0])),
     }
+
+
+def paper_under_text(frame: Array) -> float:
+    """The median level of the ground where the marks are. Most of the frame may be a desk, or a coloured band."""
+    ground = mrf.shading(frame)
+    marks = (np.asarray(frame) - ground) ** 2 + np.finfo(np.float32).eps
+    return float(np.quantile(ground, 0.5, weights=marks, method="inverted_cdf"))
 
 
 def scale(ink: float, paper: float) -> dict[str, float]:

@@ -105,6 +105,16 @@ def test_a_thumbnail_beats_bicubic_and_loses_its_ringing(quality):
     assert ours[paper].std() < 0.5 * plain[paper].std()
 
 
+def test_the_paper_is_found_beside_a_larger_dark_desk():
+    truth = 0.95 * SHEET[:SIDE, :SIDE]
+    desk = 3 * SIDE // 5
+    truth[:desk] = 0.15
+    frame = jpeg(resized(truth, 0.5), quality=80)
+    result = mrf.superres(frame)
+    assert result.settings["paper"] == pytest.approx(0.95, abs=0.1)
+    assert rms((result.image - truth)[desk:]) < 0.6 * rms((resized(frame, 2) - truth)[desk:])
+
+
 @pytest.mark.parametrize(
     "page",
     [bands((BLACK, WHITE), (DARK_RED, WHITE)), bands((WHITE, BLACK)), bands((GREEN, GREEN))],

@@ -15,7 +15,7 @@ from ..factors.smoothness import smoothness
 from ..imaging.camera import Camera
 from ..imaging.tiles import Tile, stitch
 from ..imaging.views import burst_tiles, view
-from .channels import BRIGHTNESS, LEAST_SHARE, Channel
+from .channels import BRIGHTNESS, LEAST_GRADIENT, LEAST_SHARE, Channel
 from .padding import confine
 
 MARGIN = 16
@@ -25,9 +25,9 @@ REACH = 2
 RIDGE = 3e-4
 """Where a channel's variance is under this, it is mostly noise, and the fit falls back on the channel's own axis."""
 DECISIVENESS = 4
-"""A channel's weight is this power of its squared gradient, so that one channel nearly always has it all."""
-FLAT = 1e-7
-"""A squared gradient that counts as none."""
+"""A channel's weight is this power of its votes, so that one channel nearly always has it all."""
+FEWEST_VOTES = 1e-6
+"""Keeps the logarithm finite on perfectly flat paper, where any channel serves."""
 
 
 class Restored(NamedTuple):
@@ -77,12 +77,14 @@ def _shares(channels: Sequence[Channel], soft: np.ndarray, zoom: int) -> np.ndar
         return np.ones((1, *soft.shape[:2]), np.float32)
 
     def strength(channel: Channel) -> np.ndarray:
-        squared = np.sum(np.square(np.gradient(soft @ channel.unit)), axis=0)
-        local = _local_mean(_local_mean(squared, zoom), zoom) + FLAT
-        return local / LEAST_SHARE if channel is BRIGHTNESS else local
+        squared = np.sum(np.square(np.gradient(soft @ channel.unit)), axis=0) * zoom**2
+        return squared / LEAST_SHARE if channel is BRIGHTNESS else squared
 
-    strengths = np.array([strength(channel) for channel in channels])
-    return special.softmax(DECISIVENESS * np.log(strengths.clip(FLAT)), axis=0)
+    # Each pixel on an edge has one vote, so that the strong edge of a band does not outvote the text beside it.
+    strengths = np.stack([strength(channel) for channel in channels], axis=-1)
+    votes = strengths / (strengths.sum(axis=-1, keepdims=True) + LEAST_GRADIENT**2)
+    local = _local_mean(_local_mean(votes, zoom), zoom).clip(FEWEST_VOTES)
+    return np.moveaxis(special.softmax(DECISIVENESS * np.log(local), axis=-1), -1, 0)
 
 
 def _transfer(soft: np.ndarray, channel: Channel, sharp: np.ndarray, zoom: int) -> np.ndarray:

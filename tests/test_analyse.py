@@ -37,6 +37,7 @@ DEGREES = [
     (2, lambda x, k: jnp.square(jnp.fft.irfft(jnp.fft.rfft(x) * k[:2])).sum()),
     (2, lambda x, k: jax.checkpoint(jax.jit(lambda x: jnp.convolve(x, k)))(x)[1] ** 2),
     (2, lambda x, k: jax.lax.cond(k[0] > 0, lambda: x[0] ** 2, lambda: x[1])),
+    (2, lambda x, k: jax.lax.scan(lambda total, row: (total + x[0] * row, None), k[0], x)[0]),
     (3, lambda x, k: x[0] * x[1] * x[2]),
     (4, lambda x, k: (x[0] ** 2 - 1) ** 2),
     (GENERAL, lambda x, k: jnp.where(x[0] > 100, 0, x[0] ** 2)),

@@ -68,7 +68,7 @@ def general_cause(term: Term) -> str | None:
 
 
 def _analyse(function: Callable[..., Any], variables: Any, *constants: Any) -> _Value:
-    jaxpr = jax.make_jaxpr(function)(variables, *constants).jaxpr
+    jaxpr = jax.make_jaxpr(function)(variables, *constants)
     count = len(jax.tree.leaves(variables))
     inputs = [_Value(1 if n < count else 0) for n in range(len(jaxpr.invars))]
     return _highest(_propagate(jaxpr, inputs))
@@ -101,7 +101,6 @@ def once_or_each(family: Family, function: Callable[[Any], Any]) -> Any:
 
 
 def _propagate(jaxpr: Any, inputs: Sequence[_Value]) -> list[_Value]:
-    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
     values = dict(zip(jaxpr.invars[len(jaxpr.invars) - len(inputs) :], inputs, strict=True))
 
     def read(atom: Any) -> _Value:
@@ -127,7 +126,7 @@ def _propagate(jaxpr: Any, inputs: Sequence[_Value]) -> list[_Value]:
 
 def _scan(equation: Any, operands: Sequence[_Value]) -> list[_Value]:
     """The degrees that the loop's body keeps. A carry whose degree goes on growing is `GENERAL`."""
-    first, count = equation.params["num_consts"], equation.params["num_carry"]
+    first, count, _ = map(len, equation.params["ft_in"].unpack())  # the numbers of constants, carries and rows
     constants, carry, rows = operands[:first], operands[first : first + count], operands[first + count :]
     carry = [value._replace(literal=None) for value in carry]
     for passes in itertools.count():
@@ -170,7 +169,7 @@ def _spoken_name(equation: Any) -> str:
     name = equation.primitive.name
     if name in CUSTOM_DERIVATIVES:
         body = equation.params["call_jaxpr"]
-        return f"{getattr(body, 'jaxpr', body).debug_info.func_name}, which has a custom derivative"
+        return f"{body.debug_info.func_name}, which has a custom derivative"
     if name == "convert_element_type":
         return f"a conversion to {equation.params['new_dtype']}"
     return _SYMBOLS.get(name, name)

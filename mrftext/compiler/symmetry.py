@@ -28,13 +28,12 @@ class Parity(enum.Enum):
 def is_even(family: Family) -> bool:
     """Whether the cliques are proved to favour neither all up nor all down. False says nothing."""
     spins = [jnp.zeros(())] * len(family.slots)
-    jaxpr = jax.make_jaxpr(family.local)(spins, family.first_knowns()).jaxpr
+    jaxpr = jax.make_jaxpr(family.local)(spins, family.first_knowns())
     inputs = [Parity.ODD if n < len(spins) else Parity.EVEN for n in range(len(jaxpr.invars))]
     return _propagate(jaxpr, inputs) == [Parity.EVEN]
 
 
 def _propagate(jaxpr: Any, inputs: Sequence[Parity]) -> list[Parity]:
-    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
     parities = dict(zip(jaxpr.invars, inputs, strict=True))
 
     def read(atom: Any) -> Parity:

@@ -66,9 +66,8 @@ def _whole(value: Any) -> Any:
     return jnp.stack(pieces).reshape(value.places.shape + jnp.shape(pieces[0])) if value.places.ndim else pieces[0]
 
 
-def _run(closed: Any, arguments: Sequence[Any]) -> list[Any]:
-    jaxpr = closed.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments], strict=True))
+def _run(jaxpr: core.Jaxpr, arguments: Sequence[Any]) -> list[Any]:
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*jaxpr.consts, *arguments], strict=True))
 
     def read(atom: Any) -> Any:
         return atom.val if isinstance(atom, core.Literal) else values[atom]
@@ -84,7 +83,7 @@ def _run(closed: Any, arguments: Sequence[Any]) -> list[Any]:
             read_once = list(dict.fromkeys(atom for atom in equation.invars if isinstance(atom, core.Var)))
             names = jaxpr.debug_info.with_unknown_names()
             alone = core.Jaxpr([], read_once, equation.outvars, [equation], equation.effects, names)
-            results = core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))(*(_whole(values[atom]) for atom in read_once))
+            results = core.jaxpr_as_fun(alone)(*(_whole(values[atom]) for atom in read_once))
         values.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
 
@@ -145,6 +144,6 @@ def _rearranged(equation: Any, value: _Loose) -> _Loose | None:
     if name == "rev":
         return _Loose(pieces, np.flip(places, options["dimensions"]))
     if name == "broadcast_in_dim" and np.prod(shape) <= UNROLLED:
-        new = [axis for axis in range(len(shape)) if axis not in options["broadcast_dimensions"]]
+        new = tuple(axis for axis in range(len(shape)) if axis not in options["broadcast_dimensions"])
         return _Loose(pieces, np.broadcast_to(np.expand_dims(places, new), shape))
     return None

@@ -26,7 +26,7 @@ CUSTOM_DERIVATIVES = frozenset({"custom_jvp_call", "custom_vjp_call"})
 class Trace(NamedTuple):
     """A function's jaxpr for one signature, and the shapes that it returns."""
 
-    jaxpr: core.ClosedJaxpr
+    jaxpr: core.Jaxpr
     shapes: Any
 
 
@@ -83,15 +83,13 @@ def _with_own_constants(trace: Trace) -> Trace:
             return constant
         return np.array(constant, jax.typeof(constant).dtype)
 
-    return trace._replace(jaxpr=core.ClosedJaxpr(trace.jaxpr.jaxpr, [own(c) for c in trace.jaxpr.consts]))
+    return trace._replace(jaxpr=trace.jaxpr.replace(consts=[own(c) for c in trace.jaxpr.consts]))
 
 
 def _describe(value: Any) -> Hashable:
     """Part of a jaxpr, in a form that is equal for two parts only if they compute the same."""
-    if isinstance(value, core.ClosedJaxpr):
-        return _describe_equations(value.jaxpr), _describe(value.consts)
     if isinstance(value, core.Jaxpr):
-        return _describe_equations(value)
+        return _describe_equations(value), _describe(value.consts)
     if isinstance(value, tuple | list):
         return tuple(map(_describe, value))
     if isinstance(value, jax.core.Tracer):

@@ -88,7 +88,7 @@ def _trace(call: Call, arguments: Arguments) -> Trace:
             f"{sorted(call.parameters)}: {error}\nGrids are passed by position and parameters by keyword. Numbers "
             "arrive as traced floats: list in `static=` those that set a shape or a count."
         ) from error
-    _check_indices(call.name, jaxpr.jaxpr)
+    _check_indices(call.name, jaxpr)
     if hidden := [value for value in jaxpr.consts if isinstance(value, jax.core.Tracer)]:
         no_gradient(f"{call.name} closes over a value that is being differentiated: pass it by keyword.", hidden)
     return Trace(jaxpr, shapes)

@@ -95,7 +95,8 @@ def two_levels(page: ArrayLike) -> tuple[float, float]:
     split = int(threshold_otsu(hist=counts)) + 1
     parts = np.arange(256)[:split], np.arange(256)[split:]
     dark, light = (float(np.quantile(part, 0.5, weights=counts[part], method="inverted_cdf")) for part in parts)
-    spread = np.sqrt(counts @ (np.arange(256) - np.where(np.arange(256) < split, dark, light)) ** 2 / counts.sum())
+    deviations = np.arange(256) - np.where(np.arange(256) < split, dark, light)
+    spread = float(np.sqrt(counts @ deviations**2 / counts.sum()))
     # The two halves of one Gaussian lie 2.2 of their spreads apart.
     return (dark / 255, light / 255) if light - dark > max(4 * spread, 25) else (0.0, 1.0)
 

@@ -9,10 +9,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # On a GPU, the first process would otherwise take three quarters of the memory and leave the other workers none.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Resumed, distributed and reseeded runs are compared bit for bit, and a GPU's sums need not repeat unless asked to.
-FLAGS = "--xla_gpu_deterministic_ops=true"
-if jax.__version_info__ < (0, 11):  # its older CPU code generator compiles unoptimised programs in half the time
-    FLAGS += " --xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", FLAGS)
+os.environ.setdefault("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
 
 # Every example compiles a new program, so they are few, not shrunk, and the same in every run.
 PHASES = [hypothesis.Phase.explicit, hypothesis.Phase.generate]

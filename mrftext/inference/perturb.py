@@ -53,25 +53,26 @@ def perturb_and_solve(problem: RealProblem, request: Request, mean: Values) -> D
     With the preconditioner `M`, the cheap `w = M eta` follows the draw `z` closely, and `E[z w]` is known: it is
     the diagonal of `M`. So the luck of the draws shows in the mean of `z w`, and is divided out.
     """
-    curvature, noise = problem.curvature(mean), problem.noise(mean)
+    curvature, noise = _with_fixed_estimates(problem.curvature(mean)), problem.noise(mean)
     precondition, soft = preconditioner(curvature), jax.lax.stop_gradient(softness(curvature))
     tol = 2e-3 * jnp.sqrt(soft)
 
+    def solve(key: jax.Array) -> tuple[Values, Values, jax.Array]:
+        eta, accurate = perturbation(curvature, noise, key)
+        z = linear_cg.run(curvature, precondition, eta, tol, jnp.where(soft > 0, linear_cg.ITERATIONS, 0))
+        error = norm(jax.tree.map(operator.sub, curvature.apply(z), eta))
+        short = ~accurate | ~(error <= 10 * tol * norm(eta))
+        return z, precondition.apply(eta), short.astype(float_dtype())
+
+    def moved(z: Values) -> Values:
+        # Moving every draw by `-H^-1 dH z / 2` moves their covariance as `H^-1` does.
+        return curvature.apply(jax.tree.map(lambda z: z - jax.lax.stop_gradient(z) / 2, z))
+
     def draw(key: jax.Array) -> tuple[Values, Any]:
-        def solve(_: Any, __: Any) -> tuple[Values, Any]:
-            eta, accurate = perturbation(curvature, noise, key)
-            z = linear_cg.run(curvature, precondition, eta, tol, jnp.where(soft > 0, linear_cg.ITERATIONS, 0))
-            error = norm(jax.tree.map(operator.sub, curvature.apply(z), eta))
-            short = ~accurate | ~(error <= 10 * tol * norm(eta))
-            return z, (precondition.apply(eta), short.astype(float_dtype()))
-
-        def moved(z: Values) -> Values:
-            # Moving every draw by `-H^-1 dH z / 2` moves their covariance as `H^-1` does.
-            return curvature.apply(jax.tree.map(lambda z: z - jax.lax.stop_gradient(z) / 2, z))
-
-        z, (w, short) = jax.lax.custom_root(
-            moved, mean, solve, lambda _, b: linear_cg.inverse(curvature, b), has_aux=True
-        )
+        # Inside a scan, `custom_root` sends zero cotangents to whatever its solvers read. An infinite slope, as in the
+        # root of a singular clique, would turn them into NaN. So they read nothing differentiable but `H` itself.
+        z, w, short = jax.lax.stop_gradient(solve(key))
+        z = jax.lax.custom_root(moved, z, lambda _, root: root, lambda _, b: linear_cg.inverse(curvature, b))
         return z, (jax.tree.map(lambda z, w: jnp.stack([z * z, z * w, w * w]), z, w), short)
 
     count = (request.samples or SAMPLES) * (request.chains or 1)
@@ -87,6 +88,12 @@ def perturb_and_solve(problem: RealProblem, request: Request, mean: Values) -> D
 
     status = first_status((soft == 0, Status.IMPROPER), (short > 0, Status.INEXACT), otherwise=Status.CONVERGED)
     return independent(request, mean, {name: variance(name) for name in mean}, kept, count, status)
+
+
+def _with_fixed_estimates(curvature: Curvature) -> Curvature:
+    """The same Hessian, with no derivative in the estimates that only steer a solver."""
+    names = ("diagonal", "lumped", "margins", "holds", "level", "weakest")
+    return dataclasses.replace(curvature, **{name: jax.lax.stop_gradient(getattr(curvature, name)) for name in names})
 
 
 def tilted(problem: RealProblem, eta: Values) -> RealProblem:

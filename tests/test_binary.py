@@ -73,6 +73,7 @@ def test_tiny_pages(job, shape):
     np.testing.assert_array_equal(job(np.ones(shape)).image, np.ones(shape))
 
 
+@pytest.mark.slow
 def test_tiles_agree_with_the_whole():
     found = howe2013.prepare(mrf.as_grey(SCAN))
     whole = mrf.compile(howe2013.energy(SCAN, **{name: found[name] for name in ("flat", "edges", "field", "c")})).map()

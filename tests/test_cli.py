@@ -120,6 +120,7 @@ def test_models_are_listed_with_their_settings():
     assert "threshold=0.02" in listing
 
 
+@pytest.mark.slow
 def test_the_demo_beats_the_baselines(tmp_path):
     lines = [line.split() for line in run("demo", "-o", tmp_path).stdout.splitlines()]
     scores = {line[0]: (float(line[2]), float(ours[2])) for line, ours in zip(lines[1::4], lines[2::4], strict=True)}

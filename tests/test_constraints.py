@@ -56,6 +56,7 @@ def test_a_scale_a_constant_and_a_link_that_is_met_change_nothing(seed, exponent
 
 @pytest.mark.optimised
 @pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.slow
 def test_pins_and_links_on_a_page_give_the_minimum_cut(penalty):
     rng, shape = np.random.default_rng(1), (70, 90)
     h, (right, down) = rng.normal(0, 1, shape), rng.uniform(0, 0.8, (2, *shape))
@@ -116,6 +117,7 @@ RULES = {
 
 
 @pytest.mark.parametrize("name", RULES)
+@pytest.mark.slow
 def test_forbidden_states_of_spins_leave_the_rest_as_it_was(name):
     rule, allowed = RULES[name]
     energies = ising_energies(H, *np.full((2, *SHAPE), 0.1))
@@ -137,6 +139,7 @@ POTTS = (EVENTS * COSTS).sum((1, 2, 3)) - 0.3 * sum((np.diff(LABELS, axis=a) == 
 
 
 @pytest.mark.parametrize("method", ["gibbs", "metropolis"])
+@pytest.mark.slow
 def test_forbidden_labels_and_columns_that_must_agree(method):
     forbidden = np.zeros((*GRID, 3), bool)
     forbidden[0, 0, COSTS[0, 0].argmin()] = forbidden[1, 2, 0] = True

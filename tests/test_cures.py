@@ -66,6 +66,7 @@ def energies():
     ("kind", "unsuited"),
     [(0, "pseudo-likelihood"), (1, "implicit"), (2, "mean-field"), (3, "implicit"), (3, "pseudo-likelihood")],
 )
+@pytest.mark.slow
 def test_the_objective_that_is_named_suits_the_energy(kind, unsuited):
     energy = energies()[kind]
     truth = {name: field.default() for name, field in energy.fields.items()}

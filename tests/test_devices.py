@@ -62,6 +62,7 @@ def on_four_devices():
     np.testing.assert_array_equal(mrf.batch(double)(PAGES), 2 * PAGES)
 
 
+@pytest.mark.slow
 def test_sharded_equals_unsharded():
     environment = os.environ | {
         "JAX_NUM_CPU_DEVICES": "4",

@@ -36,6 +36,7 @@ def lookup(x, w, *, table):
 @example([[(0, 0), (0, 1)], [(1, 0), (0, 1)]], 3, 5, 0)
 @example([[(0, 0), (0, 1), (1, 0)]], 3, 3, 0)
 @example([[(0, 0), (0, 1)], [(0, 0), (1, 0)]], 2, 3, 4)
+@pytest.mark.slow
 def test_random_cliques_equal_enumeration(shapes, rows, columns, count):
     rng, shape = np.random.default_rng(rows + 7 * len(shapes[0])), (rows, columns)
     field = mrf.Labels("s", shape, count) if count else mrf.Spin("s", shape)
@@ -134,6 +135,7 @@ def test_metropolis_is_irreducible_on_two_by_two():
 
 @pytest.mark.parametrize(("temperature", "method"), [(2.0, "gibbs"), (2.6, "metropolis")])
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_onsager(temperature, method):
     posterior = mrf.compile(mrf.ising_coupling(mrf.Spin("s", (220, 231)), J=1), temperature)
     options = {"num_samples": 3000, "num_warmup": 600, "num_chains": 1, "keep_samples": True, "thinning": 10}
@@ -199,6 +201,7 @@ def test_map_equals_pymaxflow(shape, coupling, steps):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_batch_of_pages_that_windows_find_hard():
     """Far seeds with no field between; pins; and a constant that cancels most of the energy."""
     rng, shape = np.random.default_rng(3), (150, 290)

@@ -32,6 +32,7 @@ def test_docstrings(source):
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_examples(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [script.name, *SHORTER.get(script.stem, [])])

@@ -73,6 +73,7 @@ def test_the_evidences_gradient():
     np.testing.assert_allclose(evidence._minus_log_evidence(group, point, powers, 20)[1], expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_colour_frames_through_the_command(tmp_path):
     ink, paper = np.array([0.9, 0.8, 0.2]), np.array([0.1, 0.15, 0.4])
     truth = paper + (ink - paper) * (0.9 - TEXT[..., None]) / 0.8

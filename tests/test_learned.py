@@ -127,6 +127,7 @@ def test_the_weights_are_small():
     assert max(sizes) < 2_000_000
 
 
+@pytest.mark.slow
 def test_the_command_fine_tunes_to_a_users_own_truth(tmp_path):
     bold = ndimage.binary_dilation(INK, iterations=2)
     write(tmp_path / "pairs/images/é 1.png", Page(SCAN[:120]))
@@ -157,6 +158,7 @@ def test_the_polarity_can_be_set_and_wrong_weights_are_named():
         mrf.binarize(SCAN, weights=Path(learned_binarize.__file__).with_name("learned_denoise.npz"))
 
 
+@pytest.mark.slow
 def test_fine_tuning_superres_passes_over_no_window():
     truth = 0.1 + 0.8 * mrf.render_text(30)[:240, :240]
     lens = {"psf": 1.5, "noise": 0.02, "shifts": [(0, 0), (1, 0.5)]}

@@ -187,6 +187,7 @@ def test_gradients_of_a_general_map_equal_finite_differences(bounds):
     np.testing.assert_allclose(jax.grad(loss, (0, 1))(0.1, 0.0), expected, rtol=3e-3)
 
 
+@pytest.mark.slow
 def test_gradients_through_the_camera_equal_finite_differences():
     frames = np.random.default_rng(3).random((2, 4, 5))
 
@@ -244,6 +245,7 @@ def test_a_start_where_the_energy_is_nan_fails():
 
 
 @pytest.mark.parametrize("prior", [mrf.smoothness, charbonnier])
+@pytest.mark.slow
 def test_stopping_short(prior):
     posterior = mrf.compile(denoising(prior=prior))
     assert not posterior.map(max_iterations=2).converged

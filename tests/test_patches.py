@@ -51,6 +51,7 @@ def test_a_shortlist_finds_most_answers_and_a_longer_one_more():
     assert long > 0.95
 
 
+@pytest.mark.slow
 def test_many_queries_and_many_cells_of_text():
     """Several batches of queries, several groups of cells, and blank paper, where the boxes are thinnest."""
     text, rng = mrf.render_text(14), np.random.default_rng(0)

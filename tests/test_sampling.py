@@ -60,6 +60,7 @@ def test_gaussian_draws_equal_dense_algebra(name, method):
 
 
 @pytest.mark.parametrize("shape", [(36, 40), (10, 150)])
+@pytest.mark.slow
 def test_the_control_variate_needs_few_draws(shape):
     energy, hessian, right = superresolution(shape)
     covariance = np.linalg.inv(hessian)
@@ -84,6 +85,7 @@ def test_improper_and_indefinite_posteriors_fail(method):
 
 
 @pytest.mark.parametrize(("method", "tolerance"), [("cholesky", 1e-3), ("perturb", 0.03)])
+@pytest.mark.slow
 def test_gradients_pass_through_gaussian_draws(method, tolerance):
     def loss(weight):
         draws = mrf.compile(smoothing(weight)).sample(KEY, method=method, num_samples=400)
@@ -111,6 +113,7 @@ def test_keys_and_memory(energy, method):
 
 
 @pytest.mark.parametrize("bounds", [(0, 1), (0.5, None)])
+@pytest.mark.slow
 def test_nuts_on_a_truncated_gaussian(bounds):
     draws = mrf.compile(mrf.example_fidelity(mrf.Real("x", SHAPE, bounds), DATA, beta=8)).sample(KEY, num_samples=1000)
     exact = scipy.stats.truncnorm(4 * (bounds[0] - DATA), 4 * ((bounds[1] or np.inf) - DATA), DATA, 0.25)
@@ -121,6 +124,7 @@ def test_nuts_on_a_truncated_gaussian(bounds):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_nuts_is_calibrated_under_a_heavy_tailed_prior():
     """Simulation-based calibration: the truth's rank among the draws is uniform."""
     rng, x = np.random.default_rng(2), mrf.Real("x", (1, 5))
@@ -138,6 +142,7 @@ def test_nuts_is_calibrated_under_a_heavy_tailed_prior():
     assert scipy.stats.chisquare(np.bincount(ranks.ravel(), minlength=20)).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_divergences_are_reported():
     wall = mrf.clique(mrf.SITE)(lambda x: x**2 / 2 + 1e6 * jnp.maximum(x - 0.5, 0) ** 2)
     with pytest.warns(mrf.ConvergenceWarning, match="diverged"):
@@ -145,6 +150,7 @@ def test_divergences_are_reported():
 
 
 @pytest.mark.parametrize("bounds", [None, (-50, 50)], ids=["Gaussian block", "NUTS block"])
+@pytest.mark.slow
 def test_a_mixed_model_equals_enumeration(bounds):
     shape, y = (2, 3), np.array([[0.9, 0.2, -0.6], [0.1, -0.2, -1.0]])
     x, s, d = mrf.Real("x", shape, bounds), mrf.Spin("s", shape), differences(shape)
@@ -176,6 +182,7 @@ def test_a_mixed_model_equals_enumeration(bounds):
         assert "block s: Spin, pairwise" in posterior.explain()
 
 
+@pytest.mark.slow
 def test_block_descent_favours_no_state_at_the_start():
     s, ink = mrf.Spin("s", SHAPE), np.indices(SHAPE)[1] > 4
     level = mrf.clique(mrf.SITE)(lambda x, s: 20 * (x - jnp.where(s > 0, 1, 0)) ** 2)

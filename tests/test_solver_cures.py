@@ -42,6 +42,7 @@ def test_rounding_a_kink():
 
 
 @pytest.mark.parametrize("prior", [lambda x: (x[0] - x[1]) ** 2, lambda x: jnp.sqrt((x[0] - x[1]) ** 2 + 1e-2)])
+@pytest.mark.slow
 def test_a_tolerance_beyond_the_precision(prior):
     complains("float64", solved, FIDELITY + pairs(prior)(X), tol=1e-10)
     assert solved(FIDELITY + pairs(prior)(X), tol=1e-4)
@@ -62,6 +63,7 @@ def test_bounding_a_field_that_runs_away():
     assert solved(falling(bounded) + mrf.smoothness(bounded, weight=1))
 
 
+@pytest.mark.slow
 def test_keeping_a_logarithm_from_zero():
     poisson = sites(lambda x, counts, *, floor=0.0: x - counts * jnp.log(x + floor))
     complains("add a small constant, or give the field bounds", solved, poisson(X, 1 + PAGE))
@@ -69,6 +71,7 @@ def test_keeping_a_logarithm_from_zero():
     assert solved(poisson(mrf.Real("x", SHAPE, bounds=(1e-3, None)), 1 + PAGE))
 
 
+@pytest.mark.slow
 def test_finding_the_costs_that_clash():
     def energy(cost):
         return mrf.ising_field(S, np.where(np.eye(*SHAPE), 0.1, 0)) + pairs(
@@ -79,6 +82,7 @@ def test_finding_the_costs_that_clash():
     assert solved(energy(1e3))
 
 
+@pytest.mark.slow
 def test_a_penalty_on_three_spins():
     triple, field = mrf.clique(mrf.Stencil([(0, 0), (0, 1), (0, 2)])), mrf.ising_field(S, PAGE - 0.5)
     complains("jnp.where", solved, field + triple(lambda s: 1e9 * (s.sum() - 1) ** 2)(S))
@@ -90,6 +94,7 @@ def test_tying_down_an_improper_posterior():
     assert sampled(mrf.smoothness(X, weight=1) + FIDELITY)
 
 
+@pytest.mark.slow
 def test_chains_that_are_slow_or_held():
     complains("raise num_warmup and num_samples", sampled, mrf.ising_coupling(S, J=0.4), num_samples=30)
     assert sampled(mrf.ising_coupling(S, J=0.4), num_samples=5000)
@@ -98,6 +103,7 @@ def test_chains_that_are_slow_or_held():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_wall_as_a_bound():
     complains("as bounds", sampled, FIDELITY + sites(lambda x: 1e8 * jnp.minimum(x, 0) ** 2)(X), num_samples=200)
     assert sampled(mrf.example_fidelity(mrf.Real("x", SHAPE, bounds=(0, None)), PAGE, beta=1), num_samples=200)
@@ -142,6 +148,7 @@ def test_frames_with_noise_in_grey_levels():
     assert best["x"].mean() == pytest.approx(frames.mean(), rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_factor_on_all_of_many_spins():
     spins, helper = mrf.Spin("s", (70, 70)), mrf.Real("x", (70, 70))
     balance = mrf.factor(lambda grid: grid.mean() ** 2)

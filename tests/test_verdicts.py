@@ -22,6 +22,7 @@ def two_wells(x, *, depth, middle, half_gap):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_chains_find_both_of_two_deep_wells_and_cross_between_shallow_ones():
     for middle, half_gap in (0, 1), (30, 1), (0, 50), (100, 10):
         assert unmixed(mrf.compile(two_wells(X, depth=40, middle=middle, half_gap=half_gap)))
@@ -33,6 +34,7 @@ def test_chains_find_both_of_two_deep_wells_and_cross_between_shallow_ones():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_level_that_a_stiff_prior_holds_still_is_not_converged():
     stiff = mrf.clique(mrf.NEIGHBOURS_4)(lambda x: 1e5 * jnp.sqrt((x[0] - x[1]) ** 2 + 1e-10))
     assert unmixed(mrf.compile(mrf.example_fidelity(X, 0.5, beta=0.1) + stiff(X)), num_samples=100, num_warmup=100)
@@ -46,6 +48,7 @@ def test_frozen_discrete_chains_are_not_converged(field):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_data_with_an_offset_or_heavy_tails_raise_no_false_alarm():
     heavy = mrf.clique(mrf.SITE)(lambda x, y: 4 * jnp.log1p((x - y) ** 2 / 0.07))
     page = np.random.default_rng(0).normal(0, 0.05, X.shape)

@@ -290,7 +290,7 @@ def engraving(rng, shape, em, case):
 KINDS = {
     text: 16, small_print: 4, hairline_type: 2, headline: 7, coloured_text: 5, pale_typing: 4, pencil: 3,
     dot_matrix: 1.5, thermal: 2, rules: 2, squared_paper: 2, table: 4, leaders: 1.5, underlined: 1.5, music: 2,
-    barcode: 1.2, qr_code: 1, stamp: 1.5, line_drawing: 3, land_map: 2, bar_chart: 1.5, reversed_text: 8,
-    tinted_box: 4, highlighter: 1.5, colour_on_colour: 1.5, photograph: 4, halftone: 1.5, engraving: 3,
+    barcode: 1.2, qr_code: 1, stamp: 1.5, line_drawing: 3, land_map: 3, bar_chart: 1.5, reversed_text: 11,
+    tinted_box: 6, highlighter: 3, colour_on_colour: 5, photograph: 4, halftone: 2, engraving: 3,
 }  # fmt: skip
 """How often each is drawn."""

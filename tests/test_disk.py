@@ -60,7 +60,7 @@ def test_the_owner_and_group_are_kept_or_the_group_gains_nothing(old, monkeypatc
 def test_extended_attributes_are_kept(old):
     try:
         os.setxattr(old, "user.shelf", b"B7")
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         pytest.skip("this file system has no extended attributes")
     replace(old)
     assert os.getxattr(old, "user.shelf") == b"B7"

@@ -25,7 +25,7 @@ def parse_settings(assignments: Sequence[str], model: Model) -> dict[str, Any]:
         default = model.defaults.get(name)
         try:
             settings[name] = _like(default, text)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             kind = {bool: "true or false", int: "a whole number"}.get(type(default), "a number")
             raise ValueError(f"--set {name} takes {kind}, like its default {default!r}; got {text!r}.") from None
     return settings

@@ -21,7 +21,7 @@ from .plan import plan
 from .sample import sample
 
 
-def compile(energy: Energy, temperature: Any = 1.0) -> "Posterior":
+def compile(energy: Energy, temperature: Any = 1.0) -> Posterior:
     """The posterior with density `exp(-energy / temperature)`.
 
     For a discrete energy `temperature` may be a schedule: one value for each sweep, of which the last holds

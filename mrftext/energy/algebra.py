@@ -38,7 +38,7 @@ class Energy:
 
     __array_ufunc__ = None  # so that `np.float32(2) * energy` comes to `__rmul__`
 
-    def __add__(self, other: "Energy | int") -> "Energy":
+    def __add__(self, other: Energy | int) -> Energy:
         if isinstance(other, int | float) and other == 0:
             return self
         if not isinstance(other, Energy):
@@ -49,7 +49,7 @@ class Energy:
 
     __radd__ = __add__
 
-    def __mul__(self, factor: Any) -> "Energy":
+    def __mul__(self, factor: Any) -> Energy:
         label = f"The scale of {self!r}"
         discrete = not any(isinstance(field, Real) for field in self.fields.values())
         scale = None if isinstance(factor, Energy) else as_float(factor, label, finite=not discrete)
@@ -61,13 +61,13 @@ class Energy:
 
     __rmul__ = __mul__
 
-    def __neg__(self) -> "Energy":
+    def __neg__(self) -> Energy:
         return self * -1
 
-    def __sub__(self, other: "Energy") -> "Energy":
+    def __sub__(self, other: Energy) -> Energy:
         return self + -other
 
-    def __truediv__(self, divisor: Any) -> "Energy":
+    def __truediv__(self, divisor: Any) -> Energy:
         return self * (1 / divisor)
 
     def __repr__(self) -> str:
@@ -102,7 +102,7 @@ class Energy:
                     )
         return {name: found[name][0] for name in sorted(found)}
 
-    def checked(self) -> "Energy":
+    def checked(self) -> Energy:
         """This energy, once its fields are known not to clash."""
         _ = self.fields
         return self
@@ -158,7 +158,7 @@ class Energy:
         return (terms, tuple(rule.map_inputs(unlink) for rule in self.rules)), None
 
     @classmethod
-    def tree_unflatten(cls, _: None, children: Iterable[Any]) -> "Energy":
+    def tree_unflatten(cls, _: None, children: Iterable[Any]) -> Energy:
         terms, unlinked = children
         if not isinstance(unlinked, tuple) or not unlinked:
             return cls(terms)

@@ -75,7 +75,7 @@ class Call:
         for grid in self.grids:
             yield from grid.grids if isinstance(grid, PerClique) else (grid,)
 
-    def map_inputs(self, change: Callable[[Any], Any]) -> "Call":
+    def map_inputs(self, change: Callable[[Any], Any]) -> Call:
         """The same call with `change` applied to each of its inputs."""
         grids = (PerClique(tuple(map(change, g.grids))) if isinstance(g, PerClique) else change(g) for g in self.grids)
         return Call(self.function, tuple(grids), self.parameters)

@@ -34,7 +34,7 @@ class Factor:
             for name in set(self.static) - set(accepted):
                 raise DeclarationError(f"{name_of(function)} has no parameter {name!r}: correct `static=`.")
 
-    def on(self, stencil: Stencil) -> "Factor":
+    def on(self, stencil: Stencil) -> Factor:
         """The same clique function on another stencil."""
         if not isinstance(self.support, Stencil):
             raise DeclarationError(f"{name_of(self.function)} works on whole grids; only cliques have stencils.")

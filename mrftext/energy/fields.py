@@ -73,7 +73,7 @@ class Real(Field):
         try:
             lower, upper = (None, None) if bounds is None else bounds
             box = (-math.inf if lower is None else float(lower), math.inf if upper is None else float(upper))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             box = (math.nan, math.nan)
         if not box[0] < box[1]:
             raise DeclarationError(

@@ -37,7 +37,7 @@ class _Loose(NamedTuple):
     places: np.ndarray
 
     @classmethod
-    def of(cls, value: Any) -> "_Loose":
+    def of(cls, value: Any) -> _Loose:
         """`value` as single numbers."""
         if isinstance(value, _Loose) and not jnp.ndim(value.pieces[0]):
             return value
@@ -47,7 +47,7 @@ class _Loose(NamedTuple):
         return cls.laid(numbers, places.shape + shape)
 
     @classmethod
-    def laid(cls, pieces: Sequence[Any], shape: Sequence[int]) -> "_Loose":
+    def laid(cls, pieces: Sequence[Any], shape: Sequence[int]) -> _Loose:
         return cls(pieces, np.arange(len(pieces)).reshape(shape))
 
 

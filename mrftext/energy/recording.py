@@ -61,7 +61,7 @@ class Recording:
         """A jaxpr cannot be pickled, so another process runs the function itself."""
         return Recording, (self.function,)
 
-    def __deepcopy__(self, _: object) -> "Recording":
+    def __deepcopy__(self, _: object) -> Recording:
         return self
 
 

@@ -13,7 +13,7 @@ class Static:
     kind: type  # 1, 1.0 and True are equal, but they need not trace alike
 
     @classmethod
-    def of(cls, value: Any) -> "Static":
+    def of(cls, value: Any) -> Static:
         return cls(value, type(value))
 
 

@@ -36,7 +36,7 @@ class Stencil:
     def __init__(self, *shapes: Sequence[Offset], layout: tuple[int, ...] = (-1,)) -> None:
         try:
             parsed = tuple(tuple((operator.index(r), operator.index(c)) for r, c in shape) for shape in shapes)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             parsed = ()
         if not parsed or not all(parsed):
             raise DeclarationError(
@@ -83,7 +83,7 @@ class Placement:
     count: tuple[int, int]
 
     @classmethod
-    def of(cls, shape: Sequence[Offset], grid: tuple[int, int]) -> "Placement":
+    def of(cls, shape: Sequence[Offset], grid: tuple[int, int]) -> Placement:
         rows, columns = zip(*shape, strict=True)
         offsets = tuple((r - min(rows), c - min(columns)) for r, c in shape)
         return cls(offsets, (grid[0] - max(rows) + min(rows), grid[1] - max(columns) + min(columns)))

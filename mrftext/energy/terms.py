@@ -46,7 +46,7 @@ class Term:
         """The rows and columns that a clique's grids share."""
         return next(grid.shape[:2] for grid in self.call.inputs() if grid.shape)
 
-    def given(self, values: Values) -> "Term":
+    def given(self, values: Values) -> Term:
         """The same term with the fields named in `values` known."""
         call = self.call.map_inputs(lambda g: values.get(g.name, g) if isinstance(g, Field) else g)
         return Term(call, self.support, self.scale)
@@ -55,7 +55,7 @@ class Term:
         """What the function of whole grids returns: an energy or a residual, not yet scaled."""
         return jnp.asarray(self.call.apply(*self.given(values).call.grids), float_dtype())
 
-    def families(self) -> Iterator["Family"]:
+    def families(self) -> Iterator[Family]:
         """The cliques of this term, one family for each shape that fits on the grid."""
         assert isinstance(self.support, Stencil)
         grid = self.grid

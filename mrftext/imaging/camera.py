@@ -74,7 +74,7 @@ class Camera:
         shown = (f"{name}={value}" for name, value in self.__dict__.items() if name != "crop" or value)
         return f"Camera({', '.join(shown)})"
 
-    def replace(self, **changes: Any) -> "Camera":
+    def replace(self, **changes: Any) -> Camera:
         """This camera with some arguments changed. Unlike a new one, it still masks the padding of a tile.
 
         The radius follows a new `psf`, unless it is given too.
@@ -83,7 +83,7 @@ class Camera:
         camera = Camera(**{name: getattr(self, name) for name in names} | changes)
         return camera.cropped(camera.shifts, self.crop)
 
-    def cropped(self, shifts: Any, crop: Crop | None) -> "Camera":
+    def cropped(self, shifts: Any, crop: Crop | None) -> Camera:
         """The same optics for a tile, which has shifts of its own and may be padded."""
         shifts = as_float(shifts, "Camera: shifts")
         return self.tree_unflatten((self.zoom, self.radius), (self.psf, self.noise, shifts, self.angles, crop))
@@ -138,7 +138,7 @@ class Camera:
         return (self.psf, self.noise, self.shifts, self.angles, self.crop), (self.zoom, self.radius)
 
     @classmethod
-    def tree_unflatten(cls, static: tuple[int, int], leaves: tuple[Any, ...]) -> "Camera":
+    def tree_unflatten(cls, static: tuple[int, int], leaves: tuple[Any, ...]) -> Camera:
         camera = object.__new__(cls)
         names = ("zoom", "radius", "psf", "noise", "shifts", "angles", "crop")
         camera.__dict__.update(zip(names, (*static, *leaves), strict=True))

@@ -27,7 +27,7 @@ class Scaled(NamedTuple):
     pixels: NDArray
     white: int | None = None
 
-    def with_white(self, white: int | None) -> "Scaled":
+    def with_white(self, white: int | None) -> Scaled:
         """The same stored values, had `white` been inferred instead."""
         if self.white is None or white is None or white == self.white:
             return self

@@ -49,7 +49,7 @@ class Accuracy(NamedTuple):
     wanted: jax.Array
 
     @classmethod
-    def about(cls, x: Values, start_size: ArrayLike = 0, share: ArrayLike | None = None) -> "Accuracy":
+    def about(cls, x: Values, start_size: ArrayLike = 0, share: ArrayLike | None = None) -> Accuracy:
         """The size of the start gives a scale to a minimum at zero."""
         spread = largest(jax.tree.map(jnp.std, x))
         ulp = jnp.finfo(float_dtype()).eps * jnp.maximum(largest(x), 1e-3 * start_size)

@@ -125,7 +125,7 @@ class PairTable(NamedTuple):
     up_up: jax.Array
 
     @classmethod
-    def of_coupling(cls, J: jax.Array) -> "PairTable":
+    def of_coupling(cls, J: jax.Array) -> PairTable:
         differing, agreeing = jnp.abs(J) + J, jnp.abs(J) - J
         return cls(agreeing, differing, differing, agreeing)
 

@@ -96,7 +96,7 @@ class Estimate:
     @classmethod
     def of(
         cls, values: Values, energy: Any, residual: Any, status: Any, certified: Any = False, gap: Any = jnp.inf
-    ) -> "Estimate":
+    ) -> Estimate:
         status = jnp.asarray(status, jnp.int32)
         converged = status == Status.CONVERGED
         return cls(values, energy, converged, converged & certified, jnp.full_like(energy, gap), residual, status)

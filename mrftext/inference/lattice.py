@@ -30,7 +30,7 @@ class Lattice:
     stride: int
 
     @classmethod
-    def of(cls, shape: tuple[int, int], steps: Collection[Offset]) -> "Lattice":
+    def of(cls, shape: tuple[int, int], steps: Collection[Offset]) -> Lattice:
         """The lattice with the fewest colours in which sites that are one of `steps` apart differ."""
         least = shape[1] + max((abs(step[1]) for step in steps), default=0)
         choices = ((colours, least + extra) for colours in itertools.count(1) for extra in range(colours))

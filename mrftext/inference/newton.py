@@ -145,7 +145,7 @@ def _newton_step(
     zero = jax.tree.map(jnp.zeros_like, x)
     try:
         _, hessian = jax.linearize(jax.grad(problem.energy), x)
-    except (TypeError, ValueError, NotImplementedError):  # JAX's ways of saying that an operation has no JVP rule
+    except TypeError, ValueError, NotImplementedError:  # JAX's ways of saying that an operation has no JVP rule
         return zero, jnp.array(True)
     free = problem.free(x, gradient)
     scales = jax.tree.map(lambda free, d: jnp.where(free, jax.lax.rsqrt(d), 0), free, diagonal)

@@ -36,7 +36,7 @@ class Windows:
     rim: Pair
 
     @classmethod
-    def of(cls, shape: Pair, steps: Collection[Offset]) -> "Windows":
+    def of(cls, shape: Pair, steps: Collection[Offset]) -> Windows:
         def along(size: int, rim: int, side: int) -> Pair:
             count = max(round(size / max(side, 4 * HALO * rim)), 1) if math.prod(shape) > FITS else 1
             return count, math.ceil(size / count), rim * (HALO if count > 1 else 1), rim

@@ -44,7 +44,7 @@ class Checkpoint:
     generated: bool = False
 
     @classmethod
-    def of(cls, path: str | os.PathLike[str], *identity: Any, generated: bool = False) -> "Checkpoint":
+    def of(cls, path: str | os.PathLike[str], *identity: Any, generated: bool = False) -> Checkpoint:
         """`identity` is any pytree of arrays, numbers and strings."""
         return cls(path, _digest(identity), generated)
 

@@ -65,7 +65,7 @@ class Recipe:
             name = automatic(bool(self.examples))
         return load(name, self.job)
 
-    def absolute(self) -> "Recipe":
+    def absolute(self) -> Recipe:
         """The same recipe, for a process with another working folder."""
 
         def placed(value: Any) -> Any:

@@ -68,7 +68,7 @@ def _exif(image: Image.Image) -> Image.Exif:
     """With XMP's orientation if EXIF has none. As in a viewer, unreadable EXIF does not spoil sound pixels."""
     try:
         return image.getexif()
-    except (SyntaxError, struct.error):
+    except SyntaxError, struct.error:
         return Image.Exif()
 
 

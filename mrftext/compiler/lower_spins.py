@@ -124,7 +124,7 @@ def _expand(family: Family, even: bool, knowns: Any) -> _Expansion:
     shares = [sum(J for pair, J in zip(pairs, couplings, strict=True) if a in pair) for a in slots]
     fields = [] if even else [(energy(a) - energy()) / 2 - shares[a] for a in slots]
     sizes = [jnp.abs(energy(a)) + jnp.abs(energy(b)) + jnp.abs(energy()) for a, b in pairs]
-    return _Expansion(fields, list(map(_unless_rounding, couplings, sizes)))
+    return _Expansion(fields, list(map(_unless_rounding, couplings, sizes, strict=True)))
 
 
 def _step(family: Family) -> Offset:

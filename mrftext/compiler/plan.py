@@ -223,5 +223,5 @@ def plan(energy: Energy) -> Plan:
 def plan_terms(terms: Sequence[Term], fields: dict[str, Field]) -> Plan:
     """The plan for terms in which nothing but `fields` is unknown."""
     degrees = tuple(term_degree(term, fields) for term in terms)
-    structure = Structure(fields, degrees, all(map(is_pairwise, terms, degrees)))
+    structure = Structure(fields, degrees, all(map(is_pairwise, terms, degrees, strict=True)))
     return Plan(structure, next(row for row in TABLE if row.applies(structure)))

@@ -55,7 +55,7 @@ def call_stacked(
     function: Callable[..., jax.Array], pieces: Sequence[Sequence[jax.Array]], layouts: Sequence[tuple[int, ...]]
 ) -> jax.Array:
     """`function` of one array for each list of `pieces`, stacked in its layout."""
-    arguments = list(map(_Loose.laid, pieces, layouts))
+    arguments = list(map(_Loose.laid, pieces, layouts, strict=True))
     return _whole(_run(jax.make_jaxpr(function)(*map(_whole, arguments)), arguments)[0])
 
 
@@ -111,7 +111,7 @@ def _piecewise(equation: Any, operands: Sequence[Any]) -> _Loose | None:
     dtypes = {atom.aval.dtype for atom in (*equation.invars, *equation.outvars)}
     if name == "dot_general" and not options["dimension_numbers"][1][0] and len(dtypes) == 1:
         a, b = map(_Loose.of, operands)
-        left, right = map(_last, (a.places, b.places), options["dimension_numbers"][0])
+        left, right = map(_last, (a.places, b.places), options["dimension_numbers"][0], strict=True)
         products = ([a.pieces[m] * b.pieces[n] for m, n in zip(i, j, strict=True)] for i in left for j in right)
         return _Loose.laid([functools.reduce(jnp.add, each) for each in products], shape)
     return None
@@ -133,7 +133,10 @@ def _rearranged(equation: Any, value: _Loose) -> _Loose | None:
     if name == "slice":
         steps = options["strides"] or [1] * len(shape)
         return _Loose(
-            pieces, places[tuple(map(slice, options["start_indices"], options["limit_indices"], steps))[: places.ndim]]
+            pieces,
+            places[
+                tuple(map(slice, options["start_indices"], options["limit_indices"], steps, strict=True))[: places.ndim]
+            ],
         )
     if name == "squeeze" or (name == "reshape" and options["dimensions"] is None):
         return _Loose(pieces, places.reshape(leading))

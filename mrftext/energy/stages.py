@@ -2,15 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-Result = TypeVar("Result")
 
-
-def apart(stage: Callable[..., Result], *arrays: Any) -> Result:
+def apart[Result](stage: Callable[..., Result], *arrays: Any) -> Result:
     """`stage(*arrays)`, with its inputs and its result held in memory.
 
     On a CPU, XLA fuses whatever feeds a stencil into it, and so computes that again for every tap. It ignores
@@ -20,7 +18,7 @@ def apart(stage: Callable[..., Result], *arrays: Any) -> Result:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def transposed_apart(linear: Callable[[Any], Result], arrays: Any) -> Result:
+def transposed_apart[Result](linear: Callable[[Any], Result], arrays: Any) -> Result:
     """`linear(arrays)`, whose derivative alone is kept apart.
 
     Slices transpose into pads, and whatever is fused into a pad runs one number at a time.
@@ -29,7 +27,7 @@ def transposed_apart(linear: Callable[[Any], Result], arrays: Any) -> Result:
 
 
 @transposed_apart.defjvp
-def _derivative(linear: Callable[[Any], Result], primals: Any, tangents: Any) -> tuple[Result, Result]:
+def _derivative[Result](linear: Callable[[Any], Result], primals: Any, tangents: Any) -> tuple[Result, Result]:
     result = transposed_apart(linear, *primals)
     with set_xla_metadata(**_marks()):  # as a context, it outlasts transposing
         return result, jax.jit(linear)(*tangents)

@@ -79,7 +79,7 @@ def tiles(
         return 1 if end <= side else math.ceil((end - side) / stride(side)) + 1 if stride(side) > 0 else math.inf
 
     def cost(shape: Sequence[int]) -> float:
-        return math.prod(map(count, ends, shape)) * (math.prod(shape) + OVERHEAD)
+        return math.prod(map(count, ends, shape, strict=True)) * (math.prod(shape) + OVERHEAD)
 
     shape: Sequence[int] = ends
     if largest is not None:

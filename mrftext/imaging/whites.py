@@ -1,7 +1,7 @@
 """Which stored value stands for white: in one image, in a burst, and in two images that are compared."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:  # Reading a file must not load JAX.
     import jax
 
-AnyArray: TypeAlias = "NDArray | jax.Array"
+type AnyArray = NDArray | jax.Array
 
 WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 """The depths at which scanners and cameras fill a 16-bit sample."""

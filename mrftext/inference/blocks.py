@@ -77,7 +77,7 @@ def block_descent(problem: BlockProblem, start: Values | None, budget: Budget) -
 
 def _rise(problem: BlockProblem, before: Values, after: Values) -> jax.Array:
     """The change of the energy, clique by clique, since a huge constant rounds it away in the totals."""
-    changes = map(jnp.subtract, problem.summands(after), problem.summands(before))
+    changes = map(jnp.subtract, problem.summands(after), problem.summands(before), strict=True)
     return jnp.array([change.sum() for change in changes]).sum()
 
 

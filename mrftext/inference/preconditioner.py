@@ -70,7 +70,7 @@ def preconditioner(curvature: Curvature) -> Preconditioner:
     gains = jax.tree.map(gain, to_spectra(curvature.apply(from_spectra(probe))))
 
     def diagonal(scale: jax.Array, gain: jax.Array) -> jax.Array:
-        down, across = map(_shares, scale.shape, gain.shape[1::2])
+        down, across = map(_shares, scale.shape, gain.shape[1::2], strict=True)
         return scale**2 * _product(_product(down, gain[0, :, 0]), across.T)
 
     def spectral(v: Values) -> Values:

@@ -41,7 +41,7 @@ class Windows:
             count = max(round(size / max(side, 4 * HALO * rim)), 1) if math.prod(shape) > FITS else 1
             return count, math.ceil(size / count), rim * (HALO if count > 1 else 1), rim
 
-        return cls(shape, *zip(*map(along, shape, reach(steps), SIDES), strict=True))
+        return cls(shape, *zip(*map(along, shape, reach(steps), SIDES, strict=True), strict=True))
 
     def __len__(self) -> int:
         return math.prod(self.counts)

@@ -7,6 +7,7 @@ import numbers
 import os
 import pkgutil
 import sys
+from annotationlib import Format
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,7 +112,10 @@ class Model:
 
     def _parameters(self, hook: str) -> list[inspect.Parameter]:
         function = getattr(self.module, hook, None)
-        return list(inspect.signature(function).parameters.values()) if function else []
+        if function is None:
+            return []
+        # A hook may be annotated with names that only a type checker imports.
+        return list(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters.values())
 
 
 def built_in() -> list[str]:

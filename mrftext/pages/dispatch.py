@@ -10,13 +10,10 @@ import itertools
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
 
 from .cluster import MORE_MEMORY, Cluster
 from .page import Page
 from .recipe import Restored, Stopped
-
-Label = TypeVar("Label")
 
 POLL_SECONDS = 0.5
 """How often the workers' state is asked for. They report it no more often than this."""
@@ -28,7 +25,7 @@ _RESUME = "Then run the command again to resume."
 
 
 @dataclass(frozen=True)
-class _Trial(Generic[Label]):
+class _Trial[Label]:
     """A page on the cluster, whether it is the only one there, and the count of memory kills when it was sent."""
 
     label: Label
@@ -37,7 +34,7 @@ class _Trial(Generic[Label]):
     memory_kills: int = 0
 
 
-class Dispatcher(Generic[Label]):
+class Dispatcher[Label]:
     """One run of `task`, which returns a page's result or its error, on a stream of pages."""
 
     def __init__(

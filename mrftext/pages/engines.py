@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Callable, Generator, Iterator
-from typing import TypeVar
 
 from .page import Page
 from .recipe import Restored, Stopped
 
-Label = TypeVar("Label")
 Work = Callable[[Page], Restored]
 
 _OUT_OF_MEMORY = "RESOURCE_EXHAUSTED"
 """XLA's word for a failed allocation. It has no type of error for that."""
 
 
-def locally(work: Work, pages: Iterator[tuple[Label, Page]]) -> Generator[tuple[Label, Restored | Exception]]:
+def locally[Label](work: Work, pages: Iterator[tuple[Label, Page]]) -> Generator[tuple[Label, Restored | Exception]]:
     """Each page's label, with its result or its error."""
     for label, page in pages:
         result = _attempt(work, page)
@@ -23,7 +21,7 @@ def locally(work: Work, pages: Iterator[tuple[Label, Page]]) -> Generator[tuple[
         yield label, result
 
 
-def on_dask(
+def on_dask[Label](
     address: str, work: Work, pages: Iterator[tuple[Label, Page]]
 ) -> Generator[tuple[Label, Restored | Exception]]:
     """As `locally`, in the order of finishing. A fault of the cluster raises `Stopped`, and is no page's error."""

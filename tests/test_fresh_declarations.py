@@ -116,3 +116,12 @@ def test_a_helper_that_is_no_longer_linear_changes_the_plan(monkeypatch):
     monkeypatch.setitem(globals(), "helper", jax.nn.softplus)
     assert "Plan: Real, general" in mrf.compile(declare()).explain()
     assert "Plan: Real, quadratic" in mrf.compile(linear).explain()
+
+
+def test_a_function_may_be_annotated_with_names_that_only_a_type_checker_imports():
+    def pull(x: Unimported, *, to: Unimported) -> Unimported:  # noqa: F821
+        return (x - to) ** 2
+
+    x = mrf.Real("x", (2, 2))
+    energy = mrf.clique(mrf.SITE, static=("to",))(pull)(x, to=3)
+    assert mrf.compile(energy).energy({"x": np.ones((2, 2))}) == 16

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,7 +66,7 @@ class Call:
     def random(self) -> bool:
         """Whether the function has a parameter `key=None` that is left for a sampler to fill."""
         try:
-            parameter = inspect.signature(self.original).parameters.get("key")
+            parameter = inspect.signature(self.original, annotation_format=Format.FORWARDREF).parameters.get("key")
         except ValueError:  # some built-in functions have no signature
             return False
         return parameter is not None and parameter.default is None and "key" not in self.parameters

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ class Factor:
         self.function = function
         self.support = support
         self.static = (static,) if isinstance(static, str) else tuple(static)
-        accepted = inspect.signature(function).parameters
+        accepted = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
             for name in set(self.static) - set(accepted):
                 raise DeclarationError(f"{name_of(function)} has no parameter {name!r}: correct `static=`.")

@@ -166,7 +166,7 @@ def _bytes(values: Grey, scale: float, offset: float = 0.0) -> Bytes:
 
 def _is_one_bit(page: Grey) -> bool:
     black = np.count_nonzero(page == 0)
-    return 0 < black < page.size and black + np.count_nonzero(page == 1) == page.size
+    return bool(0 < black < page.size and black + np.count_nonzero(page == 1) == page.size)
 
 
 def _lightest(page: Grey) -> float:

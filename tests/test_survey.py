@@ -30,10 +30,14 @@ def test_the_paper_follows_a_shadow_and_the_hues_are_relative_to_it():
     light = np.linspace(1, 0.5, COVER.shape[1])
     paper = survey(np.float32((0.8 - 0.6 * COVER) * light)).depth[:160, :, 3]
     np.testing.assert_allclose(paper[:, 32:-32] / WHITE, np.tile(light[32:-32], (len(paper), 1)), atol=0.05)
-    green, red = np.float32([[0.2, 0.7, 0.2], [1, 0.3, 0.17]])
-    colour = np.where(COVER[..., None] > 0.5, red, green)
+    colour = np.where(COVER[..., None] > 0.5, np.float32([0.9, 0.1, 0.1]), np.float32([0.7, 0.8, 0.7]))
     redness = survey(mrf.as_grey(colour), colour).depth[..., 1]
     np.testing.assert_array_equal(redness, np.where(COVER > 0.5, 255, NEUTRAL))
+
+
+def test_marks_with_the_grey_of_their_ground_come_out_dark():
+    colour = np.where(COVER[..., None] > 0.5, np.float32([1, 0.3, 0.17]), np.float32([0.2, 0.7, 0.2]))
+    np.testing.assert_array_equal(survey(mrf.as_grey(colour), colour).depth[..., 0] < WHITE / 2, COVER > 0.5)
 
 
 def test_only_a_page_that_is_reversed_all_over_is_a_negative():

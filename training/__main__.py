@@ -34,7 +34,10 @@ def learn(job, data, checkpoint, steps):
 
 
 def learn_binarize(chosen, checkpoint):
-    network = binarize.learn(chosen.data, checkpoint, chosen.steps, chosen.minutes, chosen.workers)
+    sizes = binarize.PLANS[chosen.plan]
+    sizes = sizes._replace(steps=chosen.steps or sizes.steps)
+    start = variants.spread(mrf.load_weights(chosen.start, needs="layout")) if chosen.start else binarize.fresh()
+    network = binarize.learn(chosen.data, checkpoint, sizes, start, chosen.minutes, chosen.workers)
     if network is None:
         raise SystemExit("The time is up. Run this again to go on.")
     mrf.save_weights(chosen.work / "binarize-variants.npz", network, half=True)
@@ -47,6 +50,8 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the folder with books/ and binarization/")
     parser.add_argument("--work", type=Path, default=Path("checkpoints"), help="the folder for checkpoints")
     parser.add_argument("--steps", type=int)
+    parser.add_argument("--plan", choices=binarize.PLANS, default="cpu", help="for binarize: the sizes of its batches")
+    parser.add_argument("--start", type=Path, help="for binarize: weights to go on from")
     parser.add_argument("--minutes", type=float, default=math.inf, help="for binarize: stop after this long")
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="for binarize: processes that make pages")
     chosen = parser.parse_args()

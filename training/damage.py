@@ -29,11 +29,14 @@ def fade(rng, sheet):
     sheet.contrast *= float(np.max(keep))
 
 
-def wash_out(rng, sheet):
-    """A weak and blotchy copy."""
+def wash_out(rng, sheet, em):
+    """A weak copy, as soft and blotchy as bleed-through. Only the lack of darker ink tells them apart."""
     paper = np.quantile(sheet.colour[::8, ::8], 0.9, axis=(0, 1)).astype(np.float32)
-    keep = between(rng, 0.15, 0.6) * np.exp(rng.uniform(0, 0.4) * clouds(rng, sheet.shape, between(rng, 10, 200)))
-    sheet.colour = paper + keep.clip(0.1, 1)[..., None] * (sheet.colour - paper)
+    patches = rng.uniform(0, 0.45) * clouds(rng, sheet.shape, between(rng, 8, 200))
+    grain = rng.uniform(0, 0.35) * clouds(rng, sheet.shape, between(rng, 2, 8))
+    keep = between(rng, 0.13, 0.55) * np.exp(patches + grain)
+    soft = blurred(sheet.colour, rng.uniform(0.1, min(0.055 * em, 2.5)))
+    sheet.colour = paper + keep.clip(0.07, 1)[..., None] * (soft - paper)
     sheet.contrast = 0.0
 
 

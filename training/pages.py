@@ -17,7 +17,7 @@ from .textures import between, pick, picture, ramp
 
 SIDE = 512
 SHAPE = SIDE, SIDE
-LABELLED = 0.45
+LABELLED = 0.55
 """The share of pages that are real."""
 CELL_SHARES = {4: 4, 8: 3, 16: 2, 32: 1}
 """The sides of the overview's cells. An A4 page at 300 dpi has 28."""
@@ -82,7 +82,7 @@ def real(rng, data):
     elif rng.random() < 0.18:
         damage.fade(rng, sheet)
     elif rng.random() < 0.45:
-        if rng.random() < 0.3:  # much of this side is blank
+        if rng.random() < 0.15:  # much of this side is blank
             damage.without_ink(sheet, ramp(rng, SHAPE, np.pi / 2 * rng.integers(4)) > -SIDE / 4)
         damage.bleed(rng, sheet, other_side(rng, data, between(rng, 25, 80), rng.random() < 0.7), 0.7)
     if scale < 1.7 and rng.random() < 0.17:
@@ -109,9 +109,9 @@ def made_up(rng, data):
     else:
         sheet = compose(rng, blank(rng, SHAPE), em, TRAINING, emptiness=0.12 if luck < 0.93 else 0.85)
     sheet.contrast = 0.8 if sheet.cover.any() else 0.0
-    if luck >= 0.2 and rng.random() < 0.13:
-        damage.wash_out(rng, sheet)
-    elif luck >= 0.2 and rng.random() < 0.3:
+    if luck >= 0.2 and rng.random() < (0.35 if em > 20 else 0.15):
+        damage.wash_out(rng, sheet, em)
+    elif luck >= 0.2 and sheet.cover.mean() > 0.02 and rng.random() < 0.3:
         damage.bleed(rng, sheet, other_side(rng, data, em, em > 25 and rng.random() < 0.3), 0.45)
     if rng.random() < 0.4:
         scanner.skew(rng, sheet)
@@ -133,7 +133,7 @@ def scanned(rng, data):
             harm(rng, sheet)
     if chance(0.4):
         damage.uneven_light(rng, sheet)
-    if chance(0.25):
+    if chance(0.4):
         damage.surround(rng, sheet, rng.permutation(4)[: rng.integers(1, 5)])
     if chance(0.2):
         scanner.sharpen(rng, sheet)

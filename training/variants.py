@@ -32,6 +32,13 @@ def corrected(weights, outputs, spins, planes):
     return jax.lax.stop_gradient(outputs) + mrf.unet(weights, seen, []).astype(float)
 
 
+def spread(network):
+    """The reverse of `shipped`: every energy starts from the field and the couplings of these weights."""
+    unet, copies = network["unet"], [0, 1, 2, 0, 1, 2, 1, 2, 0]
+    head = unet["head"].reshape(len(unet["head"]), -1, 3)[..., copies].reshape(len(unet["head"]), -1)
+    return network | {"unet": unet | {"head": head, "bias": unet["bias"][copies]}, "second": fresh_second_pass()}
+
+
 def shipped(network):
     """The weights without the other energies' parts."""
     unet, part = network["unet"], OUTPUTS[SHIPPED]

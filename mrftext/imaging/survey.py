@@ -39,6 +39,10 @@ _NEGATIVE_INK = 0.1
 """The grey that the lightest marks of a negative get."""
 _LEAST_LIGHTER = 1.08
 """Marks that are less than this many times as light as their ground stand out by their hue, if at all."""
+_HUE_LEAD = 4.0
+"""A channel stands in for the grey if its strongest edges are this many times the grey's."""
+_EDGE_QUANTILE = 0.999
+_SAMPLED_ROWS = 200
 _ROUGH_SIDE = 800
 
 
@@ -88,6 +92,10 @@ def survey(page: ArrayLike, colour: Grey | None = None, negative: bool | None = 
     The `contrast` is 1 only for a page of nothing but black and white, which is not taken for a negative.
     """
     page = as_page(page)
+    if colour is not None and (channel := _channel_with_the_marks(page, colour)) is not None:
+        page, colour = np.ascontiguousarray(colour[..., channel]), None
+    if page.min() == page.max():
+        page = np.ones_like(page)
     one_bit = _is_one_bit(page) and not negative
     top = 1.0 if one_bit else _lightest(page)
     grey = np.minimum(page, top)
@@ -162,6 +170,16 @@ def _bytes(values: Grey, scale: float, offset: float = 0.0) -> Bytes:
     scaled = values * np.float32(scale)
     scaled += offset + 0.5
     return scaled.clip(0, 255, out=scaled).astype(np.uint8)
+
+
+def _channel_with_the_marks(page: Grey, colour: Grey) -> int | None:
+    """The colour channel to read in place of the grey, on a page whose marks have the grey of their ground."""
+    rows = slice(None, None, math.ceil(len(page) / _SAMPLED_ROWS))
+    planes = np.dstack([colour[rows], page[rows]])
+    if planes.shape[1] < 3:
+        return None
+    *channels, grey = np.quantile(abs(planes[:, 2:] - planes[:, :-2]), _EDGE_QUANTILE, axis=(0, 1))
+    return int(np.argmax(channels)) if max(channels) > max(_HUE_LEAD * grey, _CONTRASTS[0]) else None
 
 
 def _is_one_bit(page: Grey) -> bool:

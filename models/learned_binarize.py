@@ -34,7 +34,8 @@ def prepare(
         return {"network": network, **mrf.documents.relief(page, negative)._asdict()}
     layers, contrast, negative = mrf.documents.survey(page, colour, negative)
     view = mrf.documents.overview(layers)
-    depth = np.dstack([layers, *view.enlarge(layout(view.planes, network["layout"]))])
+    shares = view.read(lambda planes: layout(planes, network["layout"]))
+    depth = np.dstack([layers, *view.enlarge(shares)])
     return {"network": network, "depth": depth, "contrast": contrast, "negative": negative}
 
 

@@ -74,3 +74,8 @@ def test_the_truth_of_made_up_content_is_where_the_page_was_marked(kind):
     assert not ink[sheet.cover < 0.2].any()
     assert ink.sum() == ink[10:140, 10:190].sum() > 20
     assert sheet.colour[sheet.cover > 0.9].min(axis=-1).max(initial=0) < 0.93
+
+
+def test_reading_an_overview_in_mirror_images_puts_each_cell_back():
+    view = overview(np.random.default_rng(0).integers(256, size=(50, 90, 4), dtype=np.uint8))
+    np.testing.assert_allclose(view.read(lambda planes: planes[:2]), view.planes[:2, :13, :23], rtol=1e-5)

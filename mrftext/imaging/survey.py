@@ -1,6 +1,7 @@
 """Everything that the binarising networks read off a whole page. Training calls the same functions."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,20 @@ class Overview(NamedTuple):
     planes: Bytes
     cell: int
     shape: tuple[int, int]
+
+    def read(self, network: Callable[[Bytes], ArrayLike]) -> Grey:
+        """What `network` says of each cell, blended over four mirror images of the page.
+
+        A network sees the top and left edges best, since no padding lies there. So each image counts most near those.
+        """
+        rows, columns = (math.ceil(size / self.cell) for size in self.shape)
+        weight = np.outer(*(1 - (np.arange(count) + 0.5) / count for count in (rows, columns)))
+        blend = np.zeros((), np.float32)
+        for axes in (), (1,), (2,), (1, 2):
+            planes = self.planes.copy()
+            planes[:, :rows, :columns] = np.flip(self.planes[:, :rows, :columns], axes)
+            blend = blend + np.flip(weight * np.asarray(network(planes))[:, :rows, :columns], axes)
+        return blend
 
     def enlarge(self, shares: ArrayLike) -> list[Bytes]:
         """Planes of values from 0 to 1 for each cell, as bytes on the page's grid."""

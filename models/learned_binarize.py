@@ -22,8 +22,6 @@ MARGIN = 48
 BIAS = 0.3
 CERTAIN = 20.0
 """The field that keeps a 1-bit page as it is."""
-OFF_SHEET, DARK = 200, 60
-"""In bytes. A dark pixel beside what is surely off the sheet is the rim of the surround, and not a rule."""
 
 
 def prepare(
@@ -70,10 +68,8 @@ def as_terms(outputs: Array) -> tuple[Array, Array]:
 @jax.jit
 def terms(page: Array, depth: Array, contrast: float, negative: bool, network: Any) -> tuple[Array, Array]:
     h, J = as_terms(mrf.unet(network["unet"], planes(page, depth, contrast, negative), [jnp.log(contrast / 0.4)]))
-    if depth.ndim == 2:
-        return h, J
-    rim = (mrf.local_maximum(1.0 * depth[..., -1], 4) > OFF_SHEET) & (depth[..., 0] < DARK)
-    return jnp.where(contrast == 1, CERTAIN * (1 - 2 * page), jnp.where(rim, -CERTAIN, h)), J
+    one_bit = (contrast == 1) & (depth.ndim == 3)
+    return jnp.where(one_bit, CERTAIN * (1 - 2 * page), h), J
 
 
 def energy(

@@ -19,7 +19,9 @@ import mrftext as mrf
 
 JOB = "binarize"
 MARGIN = 48
-BIAS = 0.3
+BIAS = 0.15
+LEAN = 0.15
+"""Added to the field of a network that reads colour, since a stray mark costs less than a lost word."""
 CERTAIN = 20.0
 """The field that keeps a 1-bit page as it is."""
 
@@ -68,8 +70,9 @@ def as_terms(outputs: Array) -> tuple[Array, Array]:
 @jax.jit
 def terms(page: Array, depth: Array, contrast: float, negative: bool, network: Any) -> tuple[Array, Array]:
     h, J = as_terms(mrf.unet(network["unet"], planes(page, depth, contrast, negative), [jnp.log(contrast / 0.4)]))
-    one_bit = (contrast == 1) & (depth.ndim == 3)
-    return jnp.where(one_bit, CERTAIN * (1 - 2 * page), h), J
+    if depth.ndim == 2:
+        return h, J
+    return jnp.where(contrast == 1, CERTAIN * (1 - 2 * page), h + LEAN), J
 
 
 def energy(

@@ -15,6 +15,8 @@ import mrftext as mrf
 from mrftext.compiler.plan import TABLE, plan
 from mrftext.models import learned_binarize, learned_denoise, learned_superres
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 SMALL, LARGE = (8, 12), (1024, 768)
 SHIFTS = [(0, 0), (0.6, -0.3)]

@@ -9,6 +9,8 @@ from test_patches import distances
 import mrftext as mrf
 from mrftext.models import park2005
 
+pytestmark = pytest.mark.slow
+
 LENS = {"zoom": 2, "psf": 1.0, "noise": 0.02, "shifts": [(0, 0), (0.9, 0.2), (-0.3, 1.0), (0.8, -0.9)]}
 CAMERA = mrf.Camera(**LENS)
 TEXT = 0.1 + 0.8 * mrf.render_text(18)
@@ -64,7 +66,6 @@ def test_two_refreshes_equal_the_paper_in_numpy_under_jit_and_vmap():
     [(0.1, 0.9, [EXAMPLE]), (0.1, 0.9, []), (0.35, 0.7, [EXAMPLE]), (0.9, 0.2, [EXAMPLE])],
     ids=["same face", "rendered", "faint", "negative"],
 )
-@pytest.mark.slow
 def test_it_beats_hubers_prior_whatever_the_levels(ink, paper, examples):
     truth = ink + (paper - ink) * (TRUTH - 0.1) / 0.8
     frames = degrade(truth)
@@ -80,7 +81,6 @@ def test_blank_paper_gets_no_strokes():
 
 
 @pytest.mark.parametrize(("model", "settings"), [("park2005", {"examples": [EXAMPLE]}), ("joint", {})])
-@pytest.mark.slow
 def test_the_uncertainty_covers_and_tracks_the_error(model, settings):
     result = mrf.superres(degrade(TRUTH), model=model, uncertainty=True, **LENS, **settings)
     grids, strokes = (result.image, result.uncertainty, TRUTH), binary_dilation(TRUTH < 0.5)

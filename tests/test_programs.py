@@ -14,6 +14,8 @@ import mrftext as mrf
 from mrftext.jobs import digests, programs
 from mrftext.jobs.loader import built_in, load
 
+pytestmark = pytest.mark.slow
+
 PAGE = np.clip(mrf.render_text(9)[:14, :15] + np.random.default_rng(0).normal(0, 0.02, (14, 15)), 0, 1)
 LENS = {"psf": 1.0, "noise": 0.02}
 SETTINGS = {"howe2013": {"c": 100.0}}

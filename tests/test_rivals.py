@@ -8,6 +8,8 @@ from test_patches import distances, texture
 import mrftext as mrf
 from mrftext.models import bicubic, donaldson2005, huber, maximum_likelihood, pickup2004, tipping2003, total_variation
 
+pytestmark = pytest.mark.slow
+
 SHIFTS = [(0, 0), (1, -0.5)]
 CAMERA = mrf.Camera(2, 1.0, 1.0, SHIFTS)
 X, FRAMES, EXAMPLE = texture(1, (6, 8)), np.random.default_rng(1).random((2, 3, 4)), texture(2, (20, 20))

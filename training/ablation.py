@@ -17,7 +17,7 @@ from . import variants
 
 
 def variant(name):
-    def energy(page, *, network, depth, contrast, negative, bias=model.BIAS):
+    def energy(page, *, network, depth, contrast, negative, bias=model.BIAS + model.LEAN):
         planes = model.planes(page, depth, contrast, negative)
         outputs = mrf.unet(network["unet"], planes, [jnp.log(contrast / 0.4)])
         if name != variants.SECOND_PASS:

@@ -137,7 +137,8 @@ def test_fine_tuning_learns_from_a_page_without_flips():
     page, truth = np.float32(~TEXT[:32, :32]), np.ones((32, 32), np.int8)
     keywords = {**learned_denoise.prepare(page), "network": {"unet": mrf.new_unet(1, 2, 3, [(2, 0, 0)])}}
     unkept = learned_denoise.energy(page, **{**keywords, "keep": None})
-    assert load("learned_denoise").call("loss", (truth, page), keywords) == automatic(unkept, {"s": truth}, None)
+    fitted = load("learned_denoise").call("loss", (truth, page), keywords)
+    assert automatic(fitted, {"s": truth}, None) == automatic(unkept, {"s": truth}, None)
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (1, 1), (1, 40), (3, 2), (9, 33)])

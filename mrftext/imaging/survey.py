@@ -35,7 +35,10 @@ _DARKEST_WHITE = 0.003
 _HOT_PIXELS = 3
 _INK_QUANTILE = 0.995
 _WHITE_QUANTILE = 0.99
-_CONTRASTS = 0.1, 0.99
+_LEAST_CONTRAST = 0.1
+"""Fainter marks than this may be noise."""
+_MOST_CONTRAST = 0.99
+"""A contrast of 1 is kept for 1-bit pages."""
 _NEGATIVE_INK = 0.1
 """The grey that the lightest marks of a negative get."""
 _LEAST_LIGHTER = 1.08
@@ -127,11 +130,11 @@ def survey(page: ArrayLike, colour: Grey | None = None, negative: bool | None = 
     layers = np.full((*page.shape, 4), NEUTRAL, np.uint8)
     layers[..., 0] = _bytes(grey, WHITE / white)
     layers[..., 3] = _enlarged(Image.fromarray(_bytes(paper, WHITE / white)), _PAPER_STEP, page.shape)
-    for layer, channel in ((1, 0), (2, 2)) if colour is not None else ():
-        hue = np.asarray(colour)[..., channel] - page
+    if colour is not None:
         scale = gain * WHITE / white
-        layers[..., layer] = _bytes(hue, scale, NEUTRAL - scale * float(np.median(hue[::8, ::8])))
-    contrast = min(_contrast(Image.fromarray(paper), half, white), _CONTRASTS[1])
+        layers[..., 1] = _hue(colour[..., 0] - page, scale)
+        layers[..., 2] = _hue(colour[..., 2] - page, scale)
+    contrast = min(_contrast(Image.fromarray(paper), half, white), _MOST_CONTRAST)
     return Relief(layers, 1.0 if one_bit else contrast, negative)
 
 
@@ -173,7 +176,7 @@ def _paper(half: Image.Image) -> Grey:
 def _contrast(paper: Image.Image, half: Image.Image, white: float = 1.0) -> float:
     level = _enlarged(paper, _PAPER_STEP // 2, half.size[::-1])
     depth = below(level[::2, ::2], np.asarray(half)[::2, ::2], white)
-    return max(float(np.quantile(depth, _INK_QUANTILE)), _CONTRASTS[0])
+    return max(float(np.quantile(depth, _INK_QUANTILE)), _LEAST_CONTRAST)
 
 
 def _enlarged(coarse: Image.Image, step: int, shape: tuple[int, ...]) -> NDArray:
@@ -187,6 +190,12 @@ def _bytes(values: Grey, scale: float, offset: float = 0.0) -> Bytes:
     return scaled.clip(0, 255, out=scaled).astype(np.uint8)
 
 
+def _hue(excess: Grey, scale: float) -> Bytes:
+    """A channel's `excess` over the grey, with the page's usual one at `NEUTRAL`."""
+    usual = float(np.median(excess[::8, ::8]))
+    return _bytes(excess, scale, NEUTRAL - scale * usual)
+
+
 def _channel_with_the_marks(page: Grey, colour: Grey) -> int | None:
     """The colour channel to read in place of the grey, on a page whose marks have the grey of their ground."""
     rows = slice(None, None, math.ceil(len(page) / _SAMPLED_ROWS))
@@ -194,7 +203,7 @@ def _channel_with_the_marks(page: Grey, colour: Grey) -> int | None:
     if planes.shape[1] < 3:
         return None
     *channels, grey = np.quantile(abs(planes[:, 2:] - planes[:, :-2]), _EDGE_QUANTILE, axis=(0, 1))
-    return int(np.argmax(channels)) if max(channels) > max(_HUE_LEAD * grey, _CONTRASTS[0]) else None
+    return int(np.argmax(channels)) if max(channels) > max(_HUE_LEAD * grey, _LEAST_CONTRAST) else None
 
 
 def _is_one_bit(page: Grey) -> bool:

@@ -157,9 +157,9 @@ def _fit(counts: _Counts, share: float) -> _Fit:
     return _Fit(rate if cells.sum() >= _LEAST_AREA * scanned.sum() else 0.0, cells)
 
 
-def _most(mean: ArrayLike) -> NDArray:
+def _most(mean: NDArray | float) -> NDArray | float:
     """The highest Poisson count to expect."""
-    return np.add(mean, _SIGMAS * np.sqrt(mean))
+    return mean + _SIGMAS * np.sqrt(mean)
 
 
 def _mount(blank: Mask, rate: float) -> Mask:

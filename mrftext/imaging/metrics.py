@@ -99,7 +99,7 @@ def _rmseb(pair: Pair) -> float:
         # One histogram gives the errors at every k: the j-th k makes paper of the ranks up to j.
         counts = np.bincount((2 * _niblack_rank(result, window) + ink).ravel(), minlength=2 * _K_COUNT + 2)
         on_paper, on_ink = counts.reshape(-1, 2).cumsum(axis=0).T
-        least = min(least, (on_ink + on_paper[-1] - on_paper)[:-1].min())
+        least = min(least, int((on_ink + on_paper[-1] - on_paper)[:-1].min()))
     return math.sqrt(least / ink.size)
 
 

@@ -62,6 +62,10 @@ def planes(page: Array, depth: Array, contrast: float, negative: bool) -> list[A
     return [2 * jnp.clip(depth / contrast, -1, 2) - 0.3, 2 * grey - 1.3, *local, *more]
 
 
+def conditions(contrast: float) -> list[Array]:
+    return [jnp.log(contrast / 0.4)]
+
+
 def as_terms(outputs: Array) -> tuple[Array, Array]:
     """The field and the couplings."""
     return 2 * outputs[0] - 1, 0.5 * jax.nn.sigmoid(outputs[1:])
@@ -69,18 +73,24 @@ def as_terms(outputs: Array) -> tuple[Array, Array]:
 
 @jax.jit
 def terms(page: Array, depth: Array, contrast: float, negative: bool, network: Any) -> tuple[Array, Array]:
-    h, J = as_terms(mrf.unet(network["unet"], planes(page, depth, contrast, negative), [jnp.log(contrast / 0.4)]))
+    h, J = as_terms(mrf.unet(network["unet"], planes(page, depth, contrast, negative), conditions(contrast)))
     if depth.ndim == 2:
         return h, J
     return jnp.where(contrast == 1, CERTAIN * (1 - 2 * page), h + LEAN), J
+
+
+def ising(h: Array, J: Array) -> mrf.Energy:
+    """`J` holds the couplings to the right and downwards."""
+    s = mrf.Spin("s", h.shape)
+    return mrf.ising_field(s, h) + mrf.edge_coupling(s, mrf.per_clique(*J))
 
 
 def energy(
     page: Array, *, network: Any, depth: Array, contrast: float, negative: bool, bias: float = BIAS
 ) -> mrf.Energy:
     """A higher `bias` gives more ink."""
-    s, (h, (right, down)) = mrf.Spin("s", page.shape), terms(page, depth, contrast, negative, network)
-    return mrf.ising_field(s, h + bias) + mrf.edge_coupling(s, mrf.per_clique(right, down))
+    h, J = terms(page, depth, contrast, negative, network)
+    return ising(h + bias, J)
 
 
 def options() -> dict[str, Any]:

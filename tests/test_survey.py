@@ -49,17 +49,29 @@ def test_only_a_page_that_is_reversed_all_over_is_a_negative():
 
 
 @given(st.integers(1, 700), st.integers(1, 700))
-def test_the_overview_has_each_cells_darkest_and_lightest(rows, columns):
+def test_the_overview_has_each_cells_mean(rows, columns):
     layers = np.random.default_rng(rows).integers(256, size=(rows, columns, 4), dtype=np.uint8)
     view = overview(layers)
     last = (rows - 1) // view.cell, (columns - 1) // view.cell
     cell = layers[last[0] * view.cell :, last[1] * view.cell :]
-    expected = [*cell.mean(axis=(0, 1))[:3], cell[..., 0].min(), cell[..., 0].max(), WHITE]
-    np.testing.assert_allclose(view.planes[:, *last], expected, atol=1)
+    np.testing.assert_allclose(view.planes[:3, *last], cell.mean(axis=(0, 1))[:3], atol=1)
     assert np.count_nonzero(view.planes[-1]) == (last[0] + 1) * (last[1] + 1)
     (enlarged,) = view.enlarge([np.where(view.planes[-1], 0.2, 1)])
     assert view.planes.shape == (6, CELLS, CELLS)
     np.testing.assert_array_equal(enlarged, np.full((rows, columns), 51))
+
+
+@pytest.mark.parametrize("zoom", [1, 2, 3])
+def test_the_overview_is_the_same_at_any_resolution(zoom):
+    rng = np.random.default_rng(0)
+    layers = rng.integers(20, 236, size=(4 * CELLS, 400, 4))
+    finer = layers.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    # Grain, which averages out over each pixel of the coarse page.
+    finer[::zoom, ::zoom] -= 20
+    finer[zoom - 1 :: zoom, zoom - 1 :: zoom] += 20
+    cells = layers[..., 0].reshape(CELLS, 4, 100, 4)
+    extremes = overview(np.uint8(finer)).planes[3:5, :, :100]
+    np.testing.assert_allclose(extremes, [cells.min(axis=(1, 3)), cells.max(axis=(1, 3))], atol=1)
 
 
 CASE = Typecase([(1, "", "DejaVuSerif")], "DejaVuSans", "DejaVuSans-Bold", "DejaVuSansMono", "DejaVuSerif-Italic")

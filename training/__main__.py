@@ -4,6 +4,7 @@ import argparse
 import functools
 import math
 import os
+import time
 from pathlib import Path
 
 import mrftext as mrf
@@ -12,7 +13,8 @@ from mrftext.learning.checkpoints import Checkpoint
 from mrftext.learning.training import train
 from mrftext.models import learned_denoise, learned_superres
 
-from . import binarize, denoise, superres, variants
+from . import binarize, denoise, superres
+from .descent import OutOfTime
 
 # Steps, examples in each, and the learning rate.
 PLANS = {"superres": (8400, 4, 2e-3), "denoise": (4500, 4, 2e-3)}
@@ -33,15 +35,15 @@ def learn(job, data, checkpoint, steps):
     return train(loss, start, pairs, checkpoint=saved, progress=True, **options)[0]["network"]
 
 
-def learn_binarize(chosen, checkpoint):
-    sizes = binarize.PLANS[chosen.plan]
-    sizes = sizes._replace(steps=chosen.steps or sizes.steps)
-    start = variants.spread(mrf.load_weights(chosen.start, needs="layout")) if chosen.start else binarize.fresh()
-    network = binarize.learn(chosen.data, checkpoint, sizes, start, chosen.minutes, chosen.workers)
-    if network is None:
-        raise SystemExit("The time is up. Run this again to go on.")
-    mrf.save_weights(chosen.work / "binarize-variants.npz", network, half=True)
-    return variants.shipped(network)
+def learn_binarize(chosen):
+    run = binarize.Run(chosen.data, chosen.work, chosen.workers, time.monotonic() + 60 * chosen.minutes)
+    course = binarize.COURSES[chosen.plan]
+    course = course._replace(windows=course.windows._replace(steps=chosen.steps or course.windows.steps))
+    try:
+        start = mrf.load_weights(chosen.start, needs="layout") if chosen.start else binarize.fresh(run, course)
+        return binarize.learn(run, course, start)
+    except OutOfTime:
+        raise SystemExit("The time is up. Run this again to go on.") from None
 
 
 if __name__ == "__main__":
@@ -50,15 +52,16 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the folder with books/ and binarization/")
     parser.add_argument("--work", type=Path, default=Path("checkpoints"), help="the folder for checkpoints")
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--plan", choices=binarize.PLANS, default="cpu", help="for binarize: the sizes of its batches")
-    parser.add_argument("--start", type=Path, help="for binarize: weights to go on from")
+    parser.add_argument(
+        "--plan", choices=binarize.COURSES, default="cpu", help="for binarize: the sizes of its batches"
+    )
+    parser.add_argument("--start", type=Path, help="for binarize: weights to go on from; their layout is kept")
     parser.add_argument("--minutes", type=float, default=math.inf, help="for binarize: stop after this long")
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="for binarize: processes that make pages")
     chosen = parser.parse_args()
     chosen.work.mkdir(parents=True, exist_ok=True)
-    checkpoint = chosen.work / f"{chosen.job}.npz"
     if chosen.job == "binarize":
-        found = learn_binarize(chosen, checkpoint)
+        found = learn_binarize(chosen)
     else:
-        found = learn(chosen.job, chosen.data, checkpoint, chosen.steps)
+        found = learn(chosen.job, chosen.data, chosen.work / f"{chosen.job}.npz", chosen.steps)
     mrf.save_weights(Path(__file__).parents[1] / "models" / f"learned_{chosen.job}.npz", found, half=True)

@@ -1,10 +1,10 @@
-"""Score the variants of `learned_binarize` that a training run leaves: python -m training.ablation DATA WEIGHTS."""
+"""Train variants of `learned_binarize` from its weights, and score them: python -m training.ablation DATA WORK."""
 
+import math
 import sys
 from pathlib import Path
 from types import ModuleType
 
-import jax.numpy as jnp
 import numpy as np
 
 import mrftext as mrf
@@ -13,13 +13,16 @@ from benchmarks.learned_pages import YEARS
 from benchmarks.pages import labelled
 from mrftext.models import learned_binarize as model
 
-from . import variants
+from . import binarize, variants
+
+USUAL = binarize.COURSES["cpu"]
+COURSE = USUAL._replace(windows=USUAL.windows._replace(steps=800, rate=3e-4))
 
 
 def variant(name):
     def energy(page, *, network, depth, contrast, negative, bias=model.BIAS + model.LEAN):
         planes = model.planes(page, depth, contrast, negative)
-        outputs = mrf.unet(network["unet"], planes, [jnp.log(contrast / 0.4)])
+        outputs = mrf.unet(network["unet"], planes, model.conditions(contrast))
         if name != variants.SECOND_PASS:
             return variants.energy(outputs[variants.OUTPUTS[name]], bias)
         first = outputs[variants.OUTPUTS[variants.SHIPPED]]
@@ -42,5 +45,13 @@ def rows(data, weights):
         yield name, *(f"{mean:.2f}" for mean in means)
 
 
+def run(data, work):
+    work.mkdir(parents=True, exist_ok=True)
+    start = variants.spread(mrf.load_weights(Path(model.__file__).with_suffix(".npz")))
+    network = binarize.learn(binarize.Run(data, work, 1, math.inf), COURSE, start, variants.loss)
+    mrf.save_weights(work / "variants.npz", network)
+    table("Mean F-measure", ["energy", *YEARS], rows(data, str(work / "variants.npz")))
+
+
 if __name__ == "__main__":
-    table("Mean F-measure", ["energy", *YEARS], rows(Path(sys.argv[1]), sys.argv[2]))
+    run(*map(Path, sys.argv[1:]))

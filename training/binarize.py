@@ -1,142 +1,126 @@
-"""Training both networks of `learned_binarize`, in batches."""
+"""Training `learned_binarize`: first its layout network on whole pages, then its second network on windows of them."""
 
-import contextlib
 import functools
-import time
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import optax
 
 import mrftext as mrf
 from mrftext.compiler.plan import plan
-from mrftext.disk import atomic
-from mrftext.jobs.fitting import network_optimizer
 from mrftext.learning.objectives import local_fields
-from mrftext.learning.training import pace_at
 from mrftext.models import learned_binarize as model
 
-from . import pages, sources, variants
-from .stream import Pool, chunks
+from . import pages
+from .descent import Lesson, Plan, descend, steps_done
+from .stream import chunks
 
-DECAY = 0.04
 LEVELS = [(16, 1, 1), (32, 1, 1), (64, 1, 1), (64, 1, 1)]
 LAYOUT_LEVELS = [(24, 1, 1), (32, 1, 1), (48, 1, 1), (64, 1, 1), (64, 1, 0)]
-FIRST_CHUNKS = 16
-VARIANT_SHARE, LAYOUT_SHARE = 0.15, 0.5
-"""Their weights in the loss."""
-FLOOR = 0.02
+FLOOR = 0.06
 """A window's loss is the root of its cross-entropy plus this, so that a few hopeless ones do not drown the rest."""
-REPORT_EVERY = 500
+LEAST_SHARE = 1e-4
+COARSE_CELL, SOLID = 16, 0.55
+"""With cells this large, a training page has too few of them for the layout network to judge its solid areas as it does
+on a real page. So there the second network is given their truth, or it would learn to distrust the first."""
 
 
-class Plan(NamedTuple):
-    """Each step learns from `batch` windows of this `side`, out of the latest `pool` pages."""
+class Course(NamedTuple):
+    """The plans for both networks, and the side of the second's windows."""
 
-    steps: int
-    batch: int
+    layout: Plan
+    windows: Plan
     side: int
-    rate: float
-    pool: int
-    steps_per_chunk: int
 
 
-PLANS = {"cpu": Plan(40_000, 6, 144, 1e-3, 1024, 14), "gpu": Plan(40_000, 32, 256, 2e-3, 4096, 4)}
+COURSES = {
+    "cpu": Course(Plan(8000, 8, False, 1e-3, 1024, 3), Plan(40_000, 8, False, 1e-3, 1024, 7), 144),
+    "gpu": Course(Plan(10_000, 32, True, 2e-3, 4096, 2), Plan(40_000, 32, True, 2e-3, 4096, 4), 256),
+}
 
 
-def fresh():
-    return {
-        "unet": mrf.new_unet(9, 1, variants.COUNT, LEVELS),
-        "layout": mrf.new_unet(6, 0, 2, LAYOUT_LEVELS, seed=1),
-        "second": variants.fresh_second_pass(),
-    }
+class Run(NamedTuple):
+    """Where the data and the checkpoints are, how many processes make pages, and the `time.monotonic` to stop at."""
+
+    data: Path
+    work: Path
+    workers: int
+    deadline: float
+
+    def pages(self, checkpoint, plan):
+        first = steps_done(checkpoint) // plan.steps_per_chunk
+        return chunks(functools.partial(pages.example, self.data), first, self.workers)
 
 
-def losses(network, example, corner, side):
-    """Of the layout of one page, and of each energy on the window of it at `corner`."""
-    shares = model.layout(example.overview, network["layout"])
+class Window(NamedTuple):
+    """What the second network reads of a part of a page; the true spins; and how much each counts."""
+
+    planes: list
+    conditions: list
+    truth: jax.Array
+    weight: jax.Array
+
+
+def layout_loss(weights, example):
+    shares = LEAST_SHARE + (1 - 2 * LEAST_SHARE) * model.layout(example.overview, weights)
     true_shares, on_page = example.shares / 255, example.overview[-1] > 0
-    clipped = 1e-4 + (1 - 2e-4) * shares
-    surprise = -true_shares * jnp.log(clipped) - (1 - true_shares) * jnp.log1p(-clipped)
-    found = {"layout": jnp.mean(surprise, where=on_page)}
+    surprise = -true_shares * jnp.log(shares) - (1 - true_shares) * jnp.log1p(-shares)
+    return jnp.mean(surprise, where=on_page)
+
+
+@jax.jit
+@functools.partial(jax.vmap, in_axes=(0, None))
+def with_layout(example, weights):
+    """The example, with the `shares` that the second network is to read."""
+    said, true = 255 * model.layout(example.overview, weights), example.shares
+    solid = (example.cell >= COARSE_CELL) & (jnp.maximum(said, true) > 255 * SOLID)
+    return example._replace(shares=jnp.where(solid, true, said))
+
+
+def window_of(key, example, side):
+    """At a random place, and more often at the page's edges."""
+    room, beyond = pages.SIDE - side, side // 4
+    corner = jax.random.randint(key, (2,), -beyond, room + beyond).clip(0, room)
 
     def cut(grid):
         return jax.lax.dynamic_slice(grid, (*corner, 0)[: grid.ndim], (side, side, *grid.shape[2:]))
 
     # As `Overview.enlarge` does, but only for the window.
     places = [(start + jnp.arange(side) + 0.5) / example.cell - 0.5 for start in corner]
-    last = pages.SIDE / example.cell - 1
-    down, across = (jax.nn.relu(1 - abs(at.clip(0, last)[:, None] - jnp.arange(len(on_page)))) for at in places)
-    hints = 255 * down @ jax.lax.stop_gradient(shares) @ across.T
-    planes = model.planes(None, jnp.dstack([cut(example.layers), *hints]), example.contrast, False)
-    outputs = mrf.unet(network["unet"], planes, [jnp.log(example.contrast / 0.4)]).astype(float)
+    last, cells = pages.SIDE / example.cell - 1, jnp.arange(example.shares.shape[-1])
+    down, across = (jax.nn.relu(1 - abs(at.clip(0, last)[:, None] - cells)) for at in places)
+    depth = jnp.dstack([cut(example.layers), *(down @ example.shares @ across.T)])
+    planes = model.planes(None, depth, example.contrast, False)
     truth, weight = jnp.where(cut(example.ink), 1.0, -1.0), cut(example.weight) / pages.UNIT_WEIGHT
-
-    def fields_of(own):
-        energy = variants.energy(own)
-        return local_fields(plan(energy).lower(energy.terms))
-
-    fields = {name: fields_of(outputs[part]) for name, part in variants.OUTPUTS.items()}
-    first = outputs[variants.OUTPUTS[variants.SHIPPED]], jnp.sign(fields[variants.SHIPPED])
-    fields[variants.SECOND_PASS] = fields_of(variants.corrected(network["second"], *first, planes))
-    for name, local in fields.items():
-        found[name] = jnp.sqrt(jnp.mean(weight * jax.nn.softplus(-2 * local * truth)) + FLOOR)
-    return found
+    return Window(planes, model.conditions(example.contrast), truth, weight)
 
 
-def batch_loss(network, examples, filled, key, sizes):
-    page_key, corner_key = jax.random.split(key)
-    chosen = jax.random.randint(page_key, (sizes.batch,), 0, filled)
-    room = pages.SIDE - sizes.side
-    corners = jax.random.randint(corner_key, (sizes.batch, 2), -sizes.side // 4, room + sizes.side // 4).clip(0, room)
-    if jax.default_backend() != "cpu":
-        network = jax.tree.map(lambda weights: weights.astype(jnp.bfloat16), network)
-    batch = jax.tree.map(lambda each: each[chosen], examples)
-    means = jax.tree.map(jnp.mean, jax.vmap(functools.partial(losses, network, side=sizes.side))(batch, corners))
-    shares = dict.fromkeys(means, VARIANT_SHARE) | {variants.SHIPPED: 1.0, "layout": LAYOUT_SHARE}
-    return sum(shares[name] * mean for name, mean in means.items()), means
+def fields_of(energy):
+    """Half the log odds of ink at each site, by mean field."""
+    return local_fields(plan(energy).lower(energy.terms))
 
 
-def learn(data, checkpoint, sizes, start, minutes, workers):
-    """The weights of all the variants; or `None` if the `minutes` ran out first."""
-    deadline, steps = time.monotonic() + 60 * minutes, sizes.steps
-    saved = dict(np.load(checkpoint)) if checkpoint.exists() else {}
-    done = int(saved.pop("done", 0))
-    sources.manuscripts(data)
-    source = chunks(functools.partial(pages.example, data), done // sizes.steps_per_chunk, workers)
-    optimizer = network_optimizer(sizes.rate, DECAY)
-    state = jax.jit(lambda network: (network, optimizer.init(network)))(start)
-    state = jax.tree.unflatten(jax.tree.structure(state), saved.values()) if saved else state
-
-    @jax.jit
-    def update(state, examples, filled, step, pace):
-        key = jax.random.fold_in(jax.random.key(0), step)
-        gradient, means = jax.grad(batch_loss, has_aux=True)(state[0], examples, filled, key, sizes)
-        moves, inner = optimizer.update(gradient, state[1], state[0])
-        moved = optax.apply_updates(state[0], optax.tree.scale(pace, moves)), inner
-        return optax.tree.where(jnp.isfinite(optax.tree.norm(gradient)), moved, state), means
-
-    with contextlib.closing(source):
-        pool, recent = Pool(source, sizes.pool), []
-        for _ in range(FIRST_CHUNKS):
-            pool.renew()
-        while done < steps:
-            if done % sizes.steps_per_chunk == 0:
-                pool.renew()
-            state, means = update(state, pool.examples, pool.filled, done, np.float32(pace_at(done, steps)))
-            recent, done = [*recent[-50:], means], done + 1
-            late = time.monotonic() > deadline
-            if late or done == steps or done % REPORT_EVERY == 0:
-                _save(checkpoint, state, done)
-                shown = (f"{name} {np.mean([each[name] for each in jax.device_get(recent)]):.4f}" for name in means)
-                print(f"{time.strftime('%X')} step {done}:", ", ".join(shown), flush=True)
-            if late and done < steps:
-                return None
-    return jax.device_get(state[0])
+def misfit(fields, window):
+    return jnp.sqrt(jnp.mean(window.weight * jax.nn.softplus(-2 * fields * window.truth)) + FLOOR)
 
 
-def _save(checkpoint, state, done):
-    with atomic(checkpoint) as file:
-        np.savez(file, *jax.tree.leaves(state), done=done)
+def window_loss(network, window):
+    outputs = mrf.unet(network["unet"], window.planes, window.conditions).astype(float)
+    return misfit(fields_of(model.ising(*model.as_terms(outputs))), window)
+
+
+def fresh(run, course):
+    """A trained layout network, and a second network that is not trained yet."""
+    checkpoint, lesson = run.work / "layout.npz", Lesson(lambda key, example: example, layout_loss)
+    start, source = mrf.new_unet(6, 0, 2, LAYOUT_LEVELS, seed=1), run.pages(checkpoint, course.layout)
+    layout = descend(start, lesson, course.layout, source, checkpoint, run.deadline)
+    return {"layout": layout, "unet": mrf.new_unet(9, 1, 3, LEVELS)}
+
+
+def learn(run, course, start, loss=window_loss):
+    """The weights `start`, with all but their layout network trained further."""
+    checkpoint, lesson = run.work / "windows.npz", Lesson(functools.partial(window_of, side=course.side), loss)
+    others = {name: weights for name, weights in start.items() if name != "layout"}
+    source = (with_layout(chunk, start["layout"]) for chunk in run.pages(checkpoint, course.windows))
+    return start | descend(others, lesson, course.windows, source, checkpoint, run.deadline)

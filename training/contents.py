@@ -288,9 +288,9 @@ def engraving(rng, shape, em, case):
 
 
 KINDS = {
-    text: 16, small_print: 4, hairline_type: 2, headline: 7, coloured_text: 5, pale_typing: 4, pencil: 3,
-    dot_matrix: 1.5, thermal: 2, rules: 2, squared_paper: 2, table: 4, leaders: 1.5, underlined: 1.5, music: 2,
-    barcode: 1.2, qr_code: 1, stamp: 1.5, line_drawing: 3, land_map: 3, bar_chart: 1.5, reversed_text: 11,
-    tinted_box: 6, highlighter: 3, colour_on_colour: 5, photograph: 4, halftone: 2, engraving: 3,
+    text: 13, small_print: 4, hairline_type: 2, headline: 8, coloured_text: 5, pale_typing: 6, pencil: 4,
+    dot_matrix: 1.5, thermal: 3, rules: 2, squared_paper: 2, table: 4, leaders: 1.5, underlined: 1.5, music: 2,
+    barcode: 1.2, qr_code: 1, stamp: 3, line_drawing: 3, land_map: 3, bar_chart: 1.5, reversed_text: 11,
+    tinted_box: 6, highlighter: 3, colour_on_colour: 5, photograph: 4, halftone: 3, engraving: 3,
 }  # fmt: skip
 """How often each is drawn."""

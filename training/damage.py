@@ -30,11 +30,13 @@ def fade(rng, sheet):
 
 
 def wash_out(rng, sheet, em):
-    """A weak copy, as soft and blotchy as bleed-through. Only the lack of darker ink tells them apart."""
+    """A weak copy, as soft and blotchy as bleed-through. But any darker ink is as soft, and lies elsewhere."""
     paper = np.quantile(sheet.colour[::8, ::8], 0.9, axis=(0, 1)).astype(np.float32)
     patches = rng.uniform(0, 0.45) * clouds(rng, sheet.shape, between(rng, 8, 200))
     grain = rng.uniform(0, 0.35) * clouds(rng, sheet.shape, between(rng, 2, 8))
-    keep = between(rng, 0.13, 0.55) * np.exp(patches + grain)
+    keep = between(rng, 0.11, 0.55) * np.exp(patches + grain)
+    if rng.random() < 0.5:
+        keep *= 1 + rng.uniform(0.5, 2.5) * step(clouds(rng, sheet.shape, between(rng, 100, 400)) - 0.7, 0.5)
     soft = blurred(sheet.colour, rng.uniform(0.1, min(0.055 * em, 2.5)))
     sheet.colour = paper + keep.clip(0.07, 1)[..., None] * (soft - paper)
     sheet.contrast = 0.0
@@ -66,6 +68,15 @@ def faint_ruling(rng, sheet):
     pitch, width = rng.uniform(25, 110), rng.uniform(0.8, 2.2)
     away = abs((ramp(rng, sheet.shape, rng.normal(0, 0.02)) + pitch / 2) % pitch - pitch / 2)
     darken(sheet, max(sheet.contrast, 0.2) * rng.uniform(0.04, 0.18) * np.exp(-(np.minimum(away / width, 6) ** 2)))
+
+
+def weave(rng, sheet):
+    """The lines of laid paper or cloth, or the pixels and moiré of a photographed screen."""
+    pitch, angle = between(rng, 2.2, 9), rng.normal(0, 0.1)
+    bent = between(rng, 0.3, 10) * clouds(rng, sheet.shape, 250)
+    waves = (np.sin(2 * np.pi / pitch * (ramp(rng, sheet.shape, angle + turn) + bent)) for turn in (0, np.pi / 2))
+    pattern = sum(rng.random() * wave for wave in waves) * (1 + 0.3 * clouds(rng, sheet.shape, between(rng, 10, 100)))
+    darken(sheet, sheet.contrast * between(rng, 0.03, 0.14) * pattern, 1 + rng.normal(0, 0.3, 3).astype(np.float32))
 
 
 def fold(rng, sheet):

@@ -19,14 +19,21 @@ SIDE = 512
 SHAPE = SIDE, SIDE
 LABELLED = 0.55
 """The share of pages that are real."""
-CELL_SHARES = {4: 4, 8: 3, 16: 2, 32: 1}
+CELL_SHARES = {4: 3, 8: 3, 16: 2, 32: 1.5, 64: 0.5}
 """The sides of the overview's cells. An A4 page at 300 dpi has 28."""
+EMS, EM_SHARES = [(7, 26), (20, 60), (55, 120)], [4.5, 3, 2.5]
+"""The sizes of a made-up page's body type, in pixels. Ten points at 600 dpi are 83."""
 ADDITIONS = {
     contents.rules: 2, contents.table: 4, contents.pale_typing: 4, contents.stamp: 2, contents.coloured_text: 5,
     contents.line_drawing: 3, contents.small_print: 4, contents.headline: 7, contents.music: 2, contents.leaders: 1.5,
     contents.underlined: 1.5, contents.pencil: 5,
 }  # fmt: skip
 """What is printed over real pages, so that old paper is no reason to drop it."""
+HARMS = {
+    damage.stain: 0.2, damage.faint_ruling: 0.05, damage.weave: 0.07, damage.fold: 0.15, damage.shadow: 0.25,
+    damage.uneven_light: 0.4,
+}  # fmt: skip
+"""The share of made-up pages that suffer each. Real ones, which have their own, suffer half as often."""
 UNIT_WEIGHT = 8
 EDGE_WEIGHT, PAPER_WEIGHT, CORE_WEIGHT = 5, 10, 24
 """On a made-up page, an outline's exact place matters less than stray ink, and that less than lost ink."""
@@ -82,8 +89,8 @@ def real(rng, data):
     elif rng.random() < 0.18:
         damage.fade(rng, sheet)
     elif rng.random() < 0.45:
-        if rng.random() < 0.15:  # much of this side is blank
-            damage.without_ink(sheet, ramp(rng, SHAPE, np.pi / 2 * rng.integers(4)) > -SIDE / 4)
+        if rng.random() < 0.3:  # much of this side is blank
+            damage.without_ink(sheet, abs(ramp(rng, SHAPE, np.pi / 2 * rng.integers(4))) > between(rng, 50, 200))
         damage.bleed(rng, sheet, other_side(rng, data, between(rng, 25, 80), rng.random() < 0.7), 0.7)
     if scale < 1.7 and rng.random() < 0.17:
         damage.defocus(rng, sheet)
@@ -96,7 +103,7 @@ def real(rng, data):
 
 def made_up(rng, data):
     """The sheet, and the size of its type."""
-    em = between(rng, 7, 26) if rng.random() < 0.5 else between(rng, 20, 110)
+    em = between(rng, *pick(rng, EMS, EM_SHARES))
     luck = rng.random()
     if luck < 0.2:
         sheet = manuscript(rng, data, between(rng, 1, 3))
@@ -128,11 +135,9 @@ def scanned(rng, data):
     def chance(share):
         return rng.random() < share * (1 if exact else 0.5)
 
-    for share, harm in [(0.2, damage.stain), (0.05, damage.faint_ruling), (0.15, damage.fold), (0.25, damage.shadow)]:
+    for harm, share in HARMS.items():
         if chance(share):
             harm(rng, sheet)
-    if chance(0.4):
-        damage.uneven_light(rng, sheet)
     if chance(0.4):
         damage.surround(rng, sheet, rng.permutation(4)[: rng.integers(1, 5)])
     if chance(0.2):

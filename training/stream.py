@@ -3,7 +3,6 @@
 import collections
 import functools
 import itertools
-import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import jax
@@ -21,34 +20,29 @@ def _chunk(example, number):
 
 
 def chunks(example, first, workers):
-    """Stacks of `example(n)` in order, from chunk number `first`. Call this before JAX has started its threads."""
-    processes = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"))  # they share the pages in memory
+    """Stacks of `example(n)` in order, from chunk number `first`."""
+    processes = ProcessPoolExecutor(workers)
     jobs = (processes.submit(_chunk, example, number) for number in itertools.count(first))
     waiting = collections.deque(itertools.islice(jobs, AHEAD * workers))
-
-    def results():
-        try:
-            for job in jobs:
-                waiting.append(job)
-                yield waiting.popleft().result()
-        finally:
-            processes.shutdown(cancel_futures=True)
-
-    return results()
+    try:
+        for job in jobs:
+            waiting.append(job)
+            yield waiting.popleft().result()
+    finally:
+        processes.shutdown(cancel_futures=True)
 
 
 class Pool:
     """The latest `size` examples. The first `filled` of `examples` are valid."""
 
-    def __init__(self, source, size):
-        self.source, self.size, self.added, self.examples = source, size, 0, None
+    def __init__(self, size):
+        self.size, self.added, self.examples = size, 0, None
 
     @property
     def filled(self):
         return min(self.added, self.size)
 
-    def renew(self):
-        chunk = next(self.source)
+    def add(self, chunk):
         if self.examples is None:
             self.examples = jax.tree.map(lambda each: jnp.zeros((self.size, *each.shape[1:]), each.dtype), chunk)
         self.examples = _replace(self.examples, chunk, self.added % self.size)

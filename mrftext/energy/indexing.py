@@ -43,7 +43,9 @@ class _Loose(NamedTuple):
             return value
         pieces, places = value if isinstance(value, _Loose) else ([value], np.array(0))
         shape = jnp.shape(pieces[0])
-        numbers = [pieces[n][index] if index else pieces[n] for n in map(int, places.flat) for index in np.ndindex(shape)]
+        numbers = [
+            pieces[n][index] if index else pieces[n] for n in map(int, places.flat) for index in np.ndindex(shape)
+        ]
         return cls.laid(numbers, places.shape + shape)
 
     @classmethod

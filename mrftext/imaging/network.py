@@ -112,7 +112,7 @@ def _blocks(blocks: Weights, x: jax.Array, code: jax.Array) -> jax.Array:
     convolve = _convolution()
     for _, block in sorted(blocks.items()):
         gain, bias = jnp.split(code @ block["film"], 2)
-        x += convolve(jax.nn.relu(convolve(x, block["first"] * (1 + gain)) + bias), block["second"])
+        x += convolve(jax.nn.relu((1 + gain) * convolve(x, block["first"]) + bias), block["second"])
     return x
 
 

@@ -23,6 +23,8 @@ NEUTRAL = 128
 CELLS = 128
 """The side of an overview."""
 
+_CELL_PARTS = 4
+"""A cell is seen in this many parts each way, so that a page looks the same at any resolution."""
 _PAPER_STEP = 4
 _STROKE_CELLS = 15
 """The paper is found at a quarter of the resolution, under any mark that is narrower than this there."""
@@ -62,7 +64,7 @@ class Overview(NamedTuple):
     """A page of some `shape` in square cells of side `cell`.
 
     Attributes:
-        planes: `(6, CELLS, CELLS)`: each cell's mean grey, two hues, darkest and lightest grey, and whether it lies on
+        planes: `(6, CELLS, CELLS)`: each cell's mean grey, two hues, darkest and lightest part, and whether it lies on
             the page.
     """
 
@@ -141,16 +143,14 @@ def survey(page: ArrayLike, colour: Grey | None = None, negative: bool | None = 
 def overview(layers: Bytes, cell: int | None = None) -> Overview:
     """The layers of a `survey`, small enough for a network to see the whole page at once."""
     shape = layers.shape[0], layers.shape[1]
-    cell = cell or max(math.ceil(max(shape) / CELLS), _PAPER_STEP)
+    cell = cell or max(math.ceil(max(shape) / CELLS), _CELL_PARTS)
     means = np.asarray(Image.fromarray(layers, "CMYK").reduce(cell))  # a mode of four channels with no alpha
-    grey = np.pad(layers[..., 0], [(0, -size % cell) for size in shape], "edge")
-
-    def extreme(choose: np.ufunc) -> Bytes:
-        rows = choose.reduce(grey.reshape(-1, cell, grey.shape[1]), axis=1)
-        return choose.reduce(rows.reshape(len(rows), -1, cell), axis=2)
-
-    on_page = np.full(means.shape[:2], WHITE, np.uint8)
-    planes = np.stack([*np.moveaxis(means[..., :3], -1, 0), extreme(np.minimum), extreme(np.maximum), on_page])
+    rows, columns = means.shape[:2]
+    grey = Image.fromarray(np.pad(layers[..., 0], [(0, -size % cell) for size in shape], "edge"))
+    reduced = grey.resize((_CELL_PARTS * columns, _CELL_PARTS * rows), Image.Resampling.BOX)
+    parts = np.asarray(reduced).reshape(rows, _CELL_PARTS, columns, _CELL_PARTS)
+    on_page = np.full((rows, columns), WHITE, np.uint8)
+    planes = np.stack([*np.moveaxis(means[..., :3], -1, 0), parts.min(axis=(1, 3)), parts.max(axis=(1, 3)), on_page])
     return Overview(np.pad(planes, [(0, 0), *((0, CELLS - size) for size in on_page.shape)]), cell, shape)
 
 

@@ -43,6 +43,7 @@ PAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAGES)
 def test_howe_finds_the_text(name):
     assert matches(howe(PAGES[name]))

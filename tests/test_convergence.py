@@ -142,6 +142,7 @@ SHIFTS = st.just(0) | powers_of_ten(0, 4)
 CONSTANTS = st.just(0) | powers_of_ten(0, 8) | powers_of_ten(0, 8).map(np.negative)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOLVERS)
 @settings(max_examples=40)
 @given(SEEDS, powers_of_ten(-6, 6), st.booleans(), SCALES, SHIFTS, CONSTANTS)

@@ -83,6 +83,7 @@ def test_a_wrong_kernel_fails(monkeypatch):
     assert not agrees(glass().sample(KEY, num_samples=10_001), "s", GLASS)
 
 
+@pytest.mark.slow
 def test_the_kernel_runs_inside_numpyro():
     options = {"num_chains": 2, "chain_method": "vectorized", "progress_bar": False}
     mcmc = numpyro.infer.MCMC(glass().kernel(), num_warmup=50, num_samples=4000, **options)
@@ -112,6 +113,7 @@ def test_a_quadratic_clique_of_three_spins_takes_the_tuned_path():
     assert agrees(posterior.sample(KEY, num_samples=4000), "s", boltzmann(energies) @ (GRIDS > 0))
 
 
+@pytest.mark.slow
 def test_two_fields_and_a_factor_on_whole_grids():
     s, labels = mrf.Spin("s", (2, 2)), mrf.Labels("l", (2, 2), 3)
     costs = np.random.default_rng(1).random((2, 2, 3))

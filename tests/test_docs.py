@@ -19,6 +19,7 @@ SCRIPTS = [
 SOURCES = [path for path in sorted(ROOT.glob("mrftext/**/*.py")) if ">>> " in path.read_text()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -104,6 +104,7 @@ def test_pseudo_likelihood_of_labels_is_that_of_the_whole_energy():
     assert jax.jit(objectives.automatic)(declared, {"l": truth}, KEY) == pytest.approx(np.mean(each), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_result(spins, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "SAVE_EVERY", 0)
     seen = []

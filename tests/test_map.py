@@ -42,6 +42,7 @@ def scipy_minimum(weight=0.3, bounds=None, data=DATA):
 OFFSETS = st.lists(st.tuples(st.integers(-2, 2), st.integers(-2, 2)), min_size=1, max_size=4, unique=True)
 
 
+@pytest.mark.slow
 @given(st.lists(OFFSETS, min_size=1, max_size=2), st.integers(1, 7), st.integers(1, 7), st.integers(0, 2**31))
 def test_random_quadratic_cliques_equal_a_dense_solve(shapes, rows, columns, seed):
     rng, shape = np.random.default_rng(seed), (rows, columns)
@@ -330,6 +331,7 @@ def test_only_a_default_tolerance_gives_way_and_only_just_short():
             assert not solve().converged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beta", [1e-9, 3, 3000], ids=["a far guess", "cosine tiles", "a flat spectrum"])
 def test_a_tiled_grid_equals_a_dense_solve_and_no_iterations_change_nothing(beta):
     shape, rng = (8, 134), np.random.default_rng(5)

@@ -45,6 +45,7 @@ TERMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "method"), [*((name, "perturb") for name in TERMS), ("indefinite cliques", "auto")])
 def test_gaussian_draws_equal_dense_algebra(name, method):
     term, hessian = TERMS[name]
@@ -98,6 +99,7 @@ def test_gradients_pass_through_gaussian_draws(method, tolerance):
     assert jax.grad(loss)(2.0) == pytest.approx((exact(2.001) - exact(1.999)) / 0.002, rel=tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("energy", "method"),
     [(smoothing, "perturb"), (lambda: mrf.ising_coupling(mrf.Spin("x", SHAPE), J=0.2), "gibbs")],
@@ -199,6 +201,7 @@ def doubtful(x, *, key=None):
     return 0 * x if key is None else 3 * jax.random.normal(key, x.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("node", "std"), [(halved, 2 / 3), (doubtful, np.sqrt(1 / 8 + 9 / 4))])
 def test_draws_carry_the_uncertainty_of_derived_nodes(node, std):
     """With the node held, the standard deviation would be 1/2."""

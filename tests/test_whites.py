@@ -74,6 +74,7 @@ def test_files_share_a_white(tmp_path):
     np.testing.assert_allclose([frames[0], truth], [TRUTH / 4095, result / 4095], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "inside", "white"),
     [(RESULT / 4095, 1, 4095), (RESULT, 1, 1), (RESULT, 4095, 4095)],

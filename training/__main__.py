@@ -52,9 +52,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the folder with books/ and binarization/")
     parser.add_argument("--work", type=Path, default=Path("checkpoints"), help="the folder for checkpoints")
     parser.add_argument("--steps", type=int)
-    parser.add_argument(
-        "--plan", choices=binarize.COURSES, default="cpu", help="for binarize: its batch sizes"
-    )
+    parser.add_argument("--plan", choices=binarize.COURSES, default="cpu", help="for binarize: its batch sizes")
     parser.add_argument("--start", type=Path, help="for binarize: weights to go on from; their layout is kept")
     parser.add_argument("--minutes", type=float, default=math.inf, help="for binarize: stop after this long")
     parser.add_argument("--workers", type=int, default=os.cpu_count(), help="for binarize: processes that make pages")

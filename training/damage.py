@@ -99,6 +99,15 @@ def shadow(rng, sheet):
     darken(sheet, rng.uniform(0.15, 0.68) * step(across, between(rng, 2, 400)), cast)
 
 
+def fog(rng, sheet):
+    """A photocopier's grainy toner on the paper. Unlike a shadow, it leaves the ink as it was."""
+    thickness = step(clouds(rng, sheet.shape, between(rng, 200, 700)) + 0.5, 2.5)
+    grain = sum(between(rng, 0.015, 0.07) * clouds(rng, sheet.shape, scale) for scale in (between(rng, 1, 2.5), 8))
+    cover = np.clip(rng.uniform(0.3, 0.75) * thickness + np.sqrt(thickness) * grain, 0, 0.9)
+    if sheet.contrast > 0.5:  # weaker print would be lost in it
+        sheet.colour += (cover[..., None] * np.minimum(rng.uniform(0.1, 0.25) - sheet.colour, 0)).astype(np.float32)
+
+
 def uneven_light(rng, sheet):
     sheet.colour *= np.exp(between(rng, 0.03, 0.35) * clouds(rng, sheet.shape, between(rng, 250, 900)))[..., None]
 

@@ -19,6 +19,9 @@ SIDE = 512
 SHAPE = SIDE, SIDE
 LABELLED = 0.55
 """The share of pages that are real."""
+MICROFILMED = 0.13
+"""The share of the others that look much like bleed-through."""
+NEWSPRINT = {contents.text: 10, contents.small_print: 1, contents.headline: 1, contents.table: 1}
 CELL_SHARES = {4: 3, 8: 3, 16: 2, 32: 1.5, 64: 0.5}
 """The sides of the overview's cells. An A4 page at 300 dpi has 28."""
 EMS, EM_SHARES = [(7, 26), (20, 60), (55, 120)], [4.5, 3, 2.5]
@@ -31,7 +34,7 @@ ADDITIONS = {
 """What is printed over real pages, so that old paper is no reason to drop it."""
 HARMS = {
     damage.stain: 0.2, damage.faint_ruling: 0.05, damage.weave: 0.07, damage.fold: 0.15, damage.shadow: 0.25,
-    damage.uneven_light: 0.4,
+    damage.uneven_light: 0.4, damage.fog: 0.1,
 }  # fmt: skip
 """The share of made-up pages that suffer each. Real ones, which have their own, suffer half as often."""
 UNIT_WEIGHT = 8
@@ -89,7 +92,7 @@ def real(rng, data):
     elif rng.random() < 0.18:
         damage.fade(rng, sheet)
     elif rng.random() < 0.45:
-        if rng.random() < 0.3:  # much of this side is blank
+        if sheet.contrast > 0.45 and rng.random() < 0.3:  # much of this side is blank
             damage.without_ink(sheet, abs(ramp(rng, SHAPE, np.pi / 2 * rng.integers(4))) > between(rng, 50, 200))
         damage.bleed(rng, sheet, other_side(rng, data, between(rng, 25, 80), rng.random() < 0.7), 0.7)
     if scale < 1.7 and rng.random() < 0.17:
@@ -127,10 +130,22 @@ def made_up(rng, data):
     return sheet, em
 
 
+def microfilmed(rng, data):
+    """Dense print, too weak and out of focus, and the size of its type."""
+    em = between(rng, 18, 55)
+    sheet = compose(rng, blank(rng, SHAPE), em, TRAINING, NEWSPRINT, emptiness=0)
+    scanner.skew(rng, sheet)
+    damage.wash_out(rng, sheet, em)
+    scanner.soften(sheet, em * rng.uniform(0.025, 0.065))
+    sheet.contrast = between(rng, 0.12, 0.35)
+    return sheet, em
+
+
 def scanned(rng, data):
     """A sheet as the product would get it, and whether its truth is exact."""
     exact = rng.random() >= LABELLED
-    sheet, em = made_up(rng, data) if exact else (real(rng, data), 40)
+    maker = microfilmed if rng.random() < MICROFILMED else made_up
+    sheet, em = maker(rng, data) if exact else (real(rng, data), 40)
 
     def chance(share):
         return rng.random() < share * (1 if exact else 0.5)

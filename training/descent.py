@@ -56,7 +56,7 @@ def descend(start, lesson, plan, source, checkpoint, deadline):
     optimizer, estimate, done = network_optimizer(plan.rate, DECAY), _estimator(lesson, plan), steps_done(checkpoint)
     state = jax.jit(lambda weights: (weights, optimizer.init(weights)))(start)
     if done:
-        *leaves, _ = np.load(checkpoint).values()
+        leaves = [leaf for name, leaf in np.load(checkpoint).items() if name != "done"]
         state = jax.tree.unflatten(jax.tree.structure(state), leaves)
 
     @jax.jit

@@ -87,12 +87,14 @@ def test_the_camera_counts_jpeg_as_noise_unless_the_noise_is_given():
     assert mrf.estimate_camera([frame], noise=0.005).camera.noise == pytest.approx(0.005)
 
 
-@pytest.mark.parametrize(("size", "psf"), [(14, 0.7), (14, 1.4), (16, 1.0), (16, 1.6)])
-def test_the_blur_of_small_type_errs_low(size, psf):
+@pytest.mark.parametrize(
+    ("size", "psf", "least"), [(14, 0.7, 0.75), (14, 1.4, 0.75), (16, 1.0, 0.75), (16, 1.6, 0.75), (22, 1.6, 0.87)]
+)
+def test_the_blur_of_small_type_errs_low(size, psf, least):
     page = np.pad(0.1 + 0.8 * mrf.render_text(size)[:300, :300], 30, constant_values=0.9)
     frames = np.asarray(mrf.Camera(2, psf, 0.02, [(0, 0)], radius=6)(page))
     frames = frames + np.random.default_rng(0).normal(0, 0.02, frames.shape)
-    assert 0.75 < mrf.estimate_camera(frames).camera.psf / psf < 1.05
+    assert least < mrf.estimate_camera(frames).camera.psf / psf < 1.05
 
 
 @pytest.mark.parametrize("quality", [50, 85])

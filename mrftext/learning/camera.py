@@ -37,6 +37,9 @@ TEXT_SOFTNESS = 0.2
 """In frame pixels. From one frame, the evidence finds about this much blur on top of the true one, in quadrature."""
 SMALL_TYPE, LONE_PSF_SHARES = (6, 12), (0.85, 0.97)
 """Font sizes in frame pixels, and the share of one frame's blur that is believed at each. Too much harms more."""
+HEAVY_BLUR, LEGIBLE_TYPE = (0.55, 0.7), (8, 10)
+"""In frame pixels. Past both, all of the blur is believed: it is not overestimated there, and a result made with too
+little of it is too sure of its letters."""
 MOST_LONE_PSF = 0.1
 """In font sizes. More blur than this merges the letters, and undoing it from one frame would invent others."""
 
@@ -115,6 +118,8 @@ def _cautious(psf: float, size: float, zoom: int) -> float:
     """The evidence's blur for one frame, less its bias, and lower still on small type."""
     variance = max(psf**2 - (TEXT_SOFTNESS * zoom) ** 2, 0)
     share = float(np.interp(size, SMALL_TYPE, LONE_PSF_SHARES))
+    trust = float(np.interp(psf / zoom, HEAVY_BLUR, (0, 1)) * np.interp(size, LEGIBLE_TYPE, (0, 1)))
+    share += trust * (1 - share)
     return min(share * math.sqrt(variance), MOST_LONE_PSF * zoom * size)
 
 

@@ -72,6 +72,25 @@ def test_a_band_at_the_edge_is_ink_and_its_letters_are_paper():
     assert found[(ROWS < 64) & (BAND < 0.3)].mean() < 0.05
 
 
+@pytest.mark.parametrize("colour", [(0.35, 0.42, 0.1), (0.75, 0.15, 0.12)])
+def test_a_coloured_band_is_ink_on_a_page_of_high_resolution(colour):
+    zoom = 8
+    band, body = (
+        ndimage.zoom(cover, (zoom, zoom), order=1).clip(0, 1) for cover in (BAND * INSIDE, BODY * (ROWS > 64))
+    )
+    page = WHITE + band[..., None] * (colour - WHITE) + body[..., None] * (BLACK - WHITE)
+    found = assert_kept(page, np.maximum(band, body))
+    assert found[band > 0.7].mean() >= 0.95
+
+
+def test_weak_print_out_of_focus_is_not_taken_for_bleed_through():
+    heading, body = written(60, [0], "STIXGeneralBol"), written(32, range(70, 220, 36))
+    page = ndimage.gaussian_filter(0.97 - 0.35 * heading - 0.22 * body, 1.8)
+    found = mrf.binarize(page + np.random.default_rng(0).normal(0, 0.004, SHAPE)).image < 0.5
+    assert found[body > 0.7].mean() >= 0.95
+    assert found[ndimage.maximum_filter(heading + body, 7) == 0].mean() < 0.005
+
+
 def test_letters_that_differ_only_in_hue():
     assert_kept(scanned((BODY, (1, 0.3, 0.17)), paper=np.array([0.2, 0.7, 0.2])), BODY)
 

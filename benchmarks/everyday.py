@@ -27,7 +27,7 @@ JUDGED_BY_EYE = contents.photograph
 
 def page(dpi, number):
     """The scanned sheet, and each kind's block."""
-    rng = np.random.default_rng([9, dpi, number])
+    rng = np.random.default_rng([10, dpi, number])
     sheet, em = layout.blank(rng, [round(dpi * side) for side in INCHES]), POINTS * dpi / 72
     edges = [np.linspace(0.03 * side, 0.97 * side, count + 1) for side, count in zip(sheet.shape, GRID, strict=True)]
     spans = [[slice(int(a + em / 2), int(b - em / 2)) for a, b in itertools.pairwise(at)] for at in edges]

@@ -22,6 +22,8 @@ MARGIN = 48
 BIAS = 0.15
 LEAN = 0.15
 """Added to the field of a network that reads colour, since a stray mark costs less than a lost word."""
+USUAL_CONTRAST = 0.4
+"""The network reads a page's contrast against this."""
 CERTAIN = 20.0
 """The field that keeps a 1-bit page as it is."""
 
@@ -63,7 +65,8 @@ def planes(page: Array, depth: Array, contrast: float, negative: bool) -> list[A
 
 
 def conditions(contrast: float) -> list[Array]:
-    return [jnp.log(contrast / 0.4)]
+    """What the second network is told of the whole page."""
+    return [jnp.log(contrast / USUAL_CONTRAST)]
 
 
 def as_terms(outputs: Array) -> tuple[Array, Array]:

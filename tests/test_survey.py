@@ -55,6 +55,9 @@ def test_the_overview_has_each_cells_mean(rows, columns):
     last = (rows - 1) // view.cell, (columns - 1) // view.cell
     cell = layers[last[0] * view.cell :, last[1] * view.cell :]
     np.testing.assert_allclose(view.planes[:3, *last], cell.mean(axis=(0, 1))[:3], atol=1)
+    darkest, lightest, on_page = view.planes[3:, *last]
+    assert cell[..., 0].min() <= darkest <= lightest <= cell[..., 0].max()
+    assert on_page == WHITE
     assert np.count_nonzero(view.planes[-1]) == (last[0] + 1) * (last[1] + 1)
     (enlarged,) = view.enlarge([np.where(view.planes[-1], 0.2, 1)])
     assert view.planes.shape == (6, CELLS, CELLS)

@@ -43,9 +43,8 @@ class _Loose(NamedTuple):
             return value
         pieces, places = value if isinstance(value, _Loose) else ([value], np.array(0))
         shape = jnp.shape(pieces[0])
-        numbers = [
-            pieces[n][index] if index else pieces[n] for n in map(int, places.flat) for index in np.ndindex(shape)
-        ]
+        placed = [pieces[int(n)] for n in places.flat]
+        numbers = [piece[index] if index else piece for piece in placed for index in np.ndindex(shape)]
         return cls.laid(numbers, places.shape + shape)
 
     @classmethod
